@@ -1,0 +1,187 @@
+//! What can go wrong: faults, their kinds and their families.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::VirtualTime;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    Process,
+    Network,
+    Disk,
+    Clock,
+}
+
+impl Family {
+    pub const ALL: [Self; 4] = [Self::Process, Self::Network, Self::Disk, Self::Clock];
+}
+
+/// A fault without its amounts, as a campaign file names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    Crash,
+    PowerLoss,
+    Blackout,
+    Pause,
+    Restart,
+    Wipe,
+    Partition,
+    Delay,
+    Loss,
+    Reset,
+    SlowSync,
+    IoError,
+    DiskFull,
+    TornWrite,
+    ClockSkew,
+    ClockJump,
+    ClockDrift,
+}
+
+impl FaultKind {
+    pub const ALL: [Self; 17] = [
+        Self::Crash,
+        Self::PowerLoss,
+        Self::Blackout,
+        Self::Pause,
+        Self::Restart,
+        Self::Wipe,
+        Self::Partition,
+        Self::Delay,
+        Self::Loss,
+        Self::Reset,
+        Self::SlowSync,
+        Self::IoError,
+        Self::DiskFull,
+        Self::TornWrite,
+        Self::ClockSkew,
+        Self::ClockJump,
+        Self::ClockDrift,
+    ];
+
+    pub fn family(self) -> Family {
+        use FaultKind::*;
+        match self {
+            Crash | PowerLoss | Blackout | Pause | Restart | Wipe => Family::Process,
+            Partition | Delay | Loss | Reset => Family::Network,
+            SlowSync | IoError | DiskFull | TornWrite => Family::Disk,
+            ClockSkew | ClockJump | ClockDrift => Family::Clock,
+        }
+    }
+
+    /// Whether the fault counts against `max_down`. A blackout is exempt by definition.
+    pub fn takes_node_down(self) -> bool {
+        use FaultKind::*;
+        matches!(self, Crash | PowerLoss | Pause | Restart | Wipe | IoError | DiskFull | TornWrite)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Fault {
+    /// `SIGKILL`. The node starts again when the step ends, as after each fault that stops it.
+    Crash,
+    /// Loses unsynced data, and closes no connection.
+    PowerLoss,
+    /// Power loss on every node at once. The step's target only says whose I/O a trigger counts.
+    Blackout,
+    Pause,
+    /// `SIGTERM`, then `SIGKILL` if the node is still running when the step ends.
+    Restart,
+    /// A crash that also empties the data directory.
+    Wipe,
+    Partition {
+        shape: Shape,
+    },
+    /// Extra latency between the target and the other nodes.
+    Delay {
+        by: VirtualTime,
+    },
+    /// Packet loss between the target and the other nodes.
+    Loss {
+        percent: u8,
+    },
+    /// Resets the target's open connections.
+    Reset,
+    SlowSync {
+        by: VirtualTime,
+    },
+    /// Writes and syncs fail with `EIO`.
+    IoError,
+    /// Writes that need new space fail with `ENOSPC`.
+    DiskFull,
+    /// Power loss at the next sync, leaving a seeded part of the sectors in flight.
+    TornWrite,
+    /// The wall clock is off by this much until the step ends.
+    ClockSkew {
+        millis: i64,
+    },
+    /// The wall clock steps once, and stays off until the heal.
+    ClockJump {
+        millis: i64,
+    },
+    /// The wall and monotonic clocks run this much fast, or slow if negative.
+    ClockDrift {
+        percent: i8,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shape {
+    /// The target and the other nodes cannot reach each other.
+    Full,
+    /// Nothing from the other nodes reaches the target.
+    Inbound,
+    /// Nothing from the target reaches the other nodes.
+    Outbound,
+    /// The other nodes split in two halves that reach only the target.
+    Bridge,
+}
+
+impl Fault {
+    pub fn kind(self) -> FaultKind {
+        match self {
+            Self::Crash => FaultKind::Crash,
+            Self::PowerLoss => FaultKind::PowerLoss,
+            Self::Blackout => FaultKind::Blackout,
+            Self::Pause => FaultKind::Pause,
+            Self::Restart => FaultKind::Restart,
+            Self::Wipe => FaultKind::Wipe,
+            Self::Partition { .. } => FaultKind::Partition,
+            Self::Delay { .. } => FaultKind::Delay,
+            Self::Loss { .. } => FaultKind::Loss,
+            Self::Reset => FaultKind::Reset,
+            Self::SlowSync { .. } => FaultKind::SlowSync,
+            Self::IoError => FaultKind::IoError,
+            Self::DiskFull => FaultKind::DiskFull,
+            Self::TornWrite => FaultKind::TornWrite,
+            Self::ClockSkew { .. } => FaultKind::ClockSkew,
+            Self::ClockJump { .. } => FaultKind::ClockJump,
+            Self::ClockDrift { .. } => FaultKind::ClockDrift,
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Partition { shape } => write!(f, "{shape} partition"),
+            Self::Delay { by } => write!(f, "network delay of {by}"),
+            Self::Loss { percent } => write!(f, "{percent}% packet loss"),
+            Self::Reset => f.write_str("connection reset"),
+            Self::SlowSync { by } => write!(f, "syncs slower by {by}"),
+            Self::IoError => f.write_str("disk error (EIO)"),
+            Self::ClockSkew { millis } => write!(f, "clock skew of {millis:+}ms"),
+            Self::ClockJump { millis } => write!(f, "clock jump of {millis:+}ms"),
+            Self::ClockDrift { percent } => write!(f, "clock drift of {percent:+}%"),
+            plain => f.write_str(&plain.kind().to_string().replace('-', " ")),
+        }
+    }
+}
+
+crate::text_form::display_as_in_files!(Family, FaultKind, Shape);

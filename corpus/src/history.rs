@@ -1,0 +1,120 @@
+//! What a scenario showed: client operations, and what was seen of the nodes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeId, VirtualTime};
+
+/// One line of a history. The order of lines is the order in which things happened.
+///
+/// | `f` | `value` at the invoke | `value` when `ok` |
+/// |---|---|---|
+/// | `read` | null | what was read; null if the key is absent |
+/// | `write` | the new value | the same |
+/// | `cas` | `[expected, new]` | the same |
+/// | `add` | a member that is unique in the history | the same |
+/// | `members` | null | the list of all members |
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub process: u64,
+    #[serde(rename = "type")]
+    pub kind: EventKind,
+    pub f: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default)]
+    pub value: serde_json::Value,
+    /// The node that was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Set by the supervisor, for people to read. Checkers go by the order of lines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<VirtualTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Invoke,
+    /// Took effect between its invoke and this line.
+    Ok,
+    /// Certainly took no effect.
+    Fail,
+    /// Unknown: may take effect at any moment after its invoke, or never.
+    Info,
+}
+
+crate::text_form::display_as_in_files!(EventKind);
+
+/// What a node said of itself, as a probe prints it or a log pattern captures it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Status {
+    pub node: NodeId,
+    /// With `term`, the role `leader` is a claim to have led that term.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub term: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<u64>,
+    /// A probe changes this whenever it reconnects, so that a late answer from a process that has
+    /// since died is never compared with its successor's.
+    #[serde(default)]
+    pub session: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub at: VirtualTime,
+    /// How many times the node had been started when this was seen.
+    pub boot: u32,
+    pub status: Status,
+}
+
+/// A node's own copy of the data, as the workload prints it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replica {
+    pub replica: NodeId,
+    pub state: serde_json::Value,
+}
+
+/// A node exited or panicked, and no fault had stopped it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub at: VirtualTime,
+    pub node: NodeId,
+    /// Such as "exited with status 2".
+    pub what: String,
+    /// The log line that matched a panic pattern, or else the last one.
+    pub line: String,
+    /// This process had been handed an injected disk error, so stopping was its right.
+    pub after_disk_error: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Recovery {
+    /// The scenario ended before it could be measured.
+    Unmeasured,
+    /// Every node served this long after the heal.
+    After(VirtualTime),
+    /// Some node still did not serve this long after the heal.
+    NotWithin(VirtualTime),
+}
+
+/// Everything that the invariants judge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub nodes: u8,
+    pub history: Vec<Event>,
+    pub observations: Vec<Observation>,
+    pub failures: Vec<Failure>,
+    pub recovery: Recovery,
+    /// The last states read after the heal, once they agreed or the time to converge ran out.
+    pub replicas: BTreeMap<NodeId, serde_json::Value>,
+}

@@ -1,0 +1,19 @@
+//! The data that faultgate's parts share: campaign, scenario, history and record, and their hashes.
+//!
+//! Internal to faultgate: the stable surface is the command line and the file formats.
+
+pub mod campaign;
+mod digest;
+pub mod fault;
+pub mod history;
+mod node;
+pub mod record;
+mod rng;
+pub mod scenario;
+mod text_form;
+mod units;
+
+pub use digest::Digest;
+pub use node::NodeId;
+pub use rng::{Rng, Seed};
+pub use units::{ByteSize, VirtualTime};

@@ -1,0 +1,130 @@
+//! A record: the deterministic facts of one scenario's run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::fault::FaultKind;
+use crate::history::Event;
+use crate::{Digest, NodeId, VirtualTime};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Estimate,
+    Cover,
+    /// The determinism sample: a second run of a scenario from another phase.
+    Repeat,
+}
+
+crate::text_form::display_as_in_files!(Phase);
+
+/// A scenario's place in the plan. Records are ordered by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slot {
+    pub phase: Phase,
+    pub index: u32,
+}
+
+impl std::fmt::Display for Slot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}-{}", self.phase, self.index)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    pub slot: Slot,
+    pub scenario: Digest,
+    pub facts: Facts,
+}
+
+/// Equal for any two runs of one scenario, on the same binaries and environment fingerprint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Facts {
+    pub trace_hash: Digest,
+    pub history_hash: Digest,
+    pub logs_hash: Digest,
+    pub virtual_time: VirtualTime,
+    pub stops: u64,
+    pub attempted: u32,
+    pub acknowledged: u32,
+    pub fired: Vec<Fired>,
+    /// The parameters whose witness was seen.
+    pub witnessed: BTreeSet<String>,
+    /// How long after the heal every node served again.
+    pub convergence: Option<VirtualTime>,
+    pub invariants: BTreeMap<String, Outcome>,
+    /// Why the run shows nothing, such as an unsupported call or too few acknowledged operations.
+    pub inconclusive: Option<String>,
+}
+
+impl Facts {
+    /// The broken invariants. They count even if the scenario then turned inconclusive.
+    pub fn breaks(&self) -> impl Iterator<Item = (&str, &Break)> {
+        self.invariants.iter().filter_map(|(name, outcome)| match outcome {
+            Outcome::Broken(broken) => Some((name.as_str(), broken)),
+            _ => None,
+        })
+    }
+
+    /// Why this run is no evidence that the invariants hold, if it is none.
+    pub fn doubt(&self) -> Option<String> {
+        self.inconclusive.clone().or_else(|| {
+            self.invariants.iter().find_map(|(name, outcome)| match outcome {
+                Outcome::Unknown(why) => Some(format!("{name} is unknown: {why}")),
+                _ => None,
+            })
+        })
+    }
+}
+
+/// A step whose fault touched a live process, byte or call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fired {
+    /// Numbered from 1.
+    pub step: usize,
+    pub kind: FaultKind,
+    /// Counted from the start of the scenario, like the times in its history.
+    pub at: VirtualTime,
+    pub nodes: Vec<NodeId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Holds,
+    Broken(Break),
+    /// The check ran out of budget or had nothing to judge.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Break {
+    /// The sort of break, such as "stale read" or "lost write". It is free of nodes, values, times
+    /// and addresses, so with the invariant's name it is a signature that survives a rebuild.
+    pub symptom: String,
+    /// One sentence on this instance.
+    pub detail: String,
+    /// The history lines (from 0) that contradict each other, in order.
+    pub events: Vec<usize>,
+}
+
+/// What explains a run to a person. Kept only for runs that need explaining: a replay gives it again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    pub history: Vec<Event>,
+    /// Output by host name (`n1`, and `c1` for a client), each line after its virtual time.
+    pub logs: BTreeMap<String, String>,
+    /// Phases, faults, starts and exits, in order.
+    pub timeline: Vec<(VirtualTime, String)>,
+}
+
+/// What can change a trace although scenario and binaries are the same, such as the CPU's features
+/// and the build of faultgate. Trace hashes compare only between equal fingerprints.
+pub type Fingerprint = BTreeMap<String, String>;

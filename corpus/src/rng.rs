@@ -1,0 +1,89 @@
+//! Seeds and the one random generator.
+//!
+//! A verifier regenerates a plan from its seed years later, so every draw is defined here on the
+//! raw ChaCha8 stream and not by a library's distributions, which may change between versions.
+
+use std::{fmt, ops::RangeInclusive, str::FromStr};
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+
+use crate::{Digest, VirtualTime, text_form::text_form};
+
+/// Files hold a seed as a decimal string: TOML and many JSON readers cannot hold every `u64`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Seed(pub u64);
+
+impl Seed {
+    pub fn from_digest(digest: Digest) -> Self {
+        Self(u64::from_be_bytes(*digest.0.first_chunk().expect("a digest has 32 bytes")))
+    }
+
+    /// An independent seed for the `index`-th thing of a kind.
+    pub fn derive(self, label: &str, index: u64) -> Self {
+        Self::from_digest(Digest::of(format!("{self}/{label}/{index}").as_bytes()))
+    }
+}
+
+impl fmt::Display for Seed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for Seed {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("{text:?} is not a seed from 0 to 2^64-1"))
+    }
+}
+
+text_form!(Seed);
+
+#[derive(Clone, Debug)]
+pub struct Rng(ChaCha8Rng);
+
+impl Rng {
+    pub fn new(seed: Seed) -> Self {
+        Self(ChaCha8Rng::from_seed(Digest::of(&seed.0.to_be_bytes()).0))
+    }
+
+    pub fn next_u64(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    pub fn fill(&mut self, bytes: &mut [u8]) {
+        self.0.fill_bytes(bytes);
+    }
+
+    /// Uniform in `0..bound`, to within `bound / 2^64`; 0 if `bound` is 0.
+    pub fn below(&mut self, bound: u64) -> u64 {
+        ((u128::from(self.next_u64()) * u128::from(bound)) >> 64) as u64
+    }
+
+    pub fn within(&mut self, range: RangeInclusive<u64>) -> u64 {
+        range.start() + self.below(range.end().saturating_sub(*range.start()).saturating_add(1))
+    }
+
+    /// A whole number of milliseconds, which keeps scenario files readable.
+    pub fn millis_within(&mut self, low: VirtualTime, high: VirtualTime) -> VirtualTime {
+        VirtualTime::from_millis(self.within(low.as_millis()..=high.as_millis()))
+    }
+
+    pub fn chance(&mut self, times: u64, out_of: u64) -> bool {
+        self.below(out_of) < times
+    }
+
+    /// # Panics
+    /// If `items` is empty.
+    pub fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {
+        &items[self.below(items.len() as u64) as usize]
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last as u64 + 1) as usize);
+        }
+    }
+}

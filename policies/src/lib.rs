@@ -1,0 +1,1 @@
+//! The plan, the metrics and the ship decision.

@@ -1,0 +1,1 @@
+//! The deterministic virtual-time supervisor.

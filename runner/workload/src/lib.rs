@@ -1,0 +1,1 @@
+//! Protocol clients and role probes that run as guests.
