@@ -1,0 +1,194 @@
+//! What the driver asks of one workload process, and its form as environment variables.
+
+use std::{fmt, str::FromStr};
+
+use faultgate_corpus::scenario::Configuration;
+use faultgate_corpus::{NodeId, Seed, VirtualTime};
+
+const PHASE: &str = "FAULTGATE_PHASE";
+const CLIENT: &str = "FAULTGATE_CLIENT";
+const CLIENTS: &str = "FAULTGATE_CLIENTS";
+const NODE: &str = "FAULTGATE_NODE";
+const NODES: &str = "FAULTGATE_NODES";
+const SEED: &str = "FAULTGATE_SEED";
+const OPERATIONS: &str = "FAULTGATE_OPERATIONS";
+const DURATION: &str = "FAULTGATE_DURATION_MS";
+const CONFIG: &str = "FAULTGATE_CONFIG";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Exit 0 once every node serves.
+    Ready,
+    /// Attempt one client's operations and print their history.
+    Run,
+    /// Read everything back after the heal, as history.
+    Final,
+    /// Print each node's own copy of the data.
+    Replicas,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ready => "ready",
+            Self::Run => "run",
+            Self::Final => "final",
+            Self::Replicas => "replicas",
+        })
+    }
+}
+
+impl FromStr for Phase {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        [Self::Ready, Self::Run, Self::Final, Self::Replicas]
+            .into_iter()
+            .find(|phase| phase.to_string() == text)
+            .ok_or_else(|| format!("{text:?} is not ready, run, final or replicas"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assignment {
+    pub phase: Phase,
+    /// Counted from 0.
+    pub client: u32,
+    pub clients: u32,
+    /// The client's home node.
+    pub node: NodeId,
+    /// Host names, by node index.
+    pub nodes: Vec<String>,
+    pub seed: Seed,
+    /// This client's share.
+    pub operations: u32,
+    /// Passed on in whole milliseconds.
+    pub duration: VirtualTime,
+    pub config: Configuration,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{variable}: {problem}")]
+pub struct BadAssignment {
+    variable: &'static str,
+    problem: String,
+}
+
+impl Assignment {
+    pub fn to_env(&self) -> Vec<(String, String)> {
+        let config = serde_json::to_string(&self.config).expect("a configuration has string keys");
+        [
+            (PHASE, self.phase.to_string()),
+            (CLIENT, self.client.to_string()),
+            (CLIENTS, self.clients.to_string()),
+            (NODE, self.node.to_string()),
+            (NODES, self.nodes.join(",")),
+            (SEED, self.seed.to_string()),
+            (OPERATIONS, self.operations.to_string()),
+            (DURATION, self.duration.as_millis().to_string()),
+            (CONFIG, config),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into()
+    }
+
+    pub fn from_env() -> Result<Self, BadAssignment> {
+        Self::from_variables(&|name| std::env::var(name).ok())
+    }
+
+    fn from_variables(get: &Variables<'_>) -> Result<Self, BadAssignment> {
+        let assignment = Self {
+            phase: read(get, PHASE, str::parse)?,
+            client: read(get, CLIENT, str::parse)?,
+            clients: read(get, CLIENTS, str::parse)?,
+            node: read(get, NODE, str::parse)?,
+            nodes: read(get, NODES, hosts)?,
+            seed: read(get, SEED, str::parse)?,
+            operations: read(get, OPERATIONS, str::parse)?,
+            duration: VirtualTime::from_millis(read(get, DURATION, str::parse)?),
+            config: read(get, CONFIG, |text| serde_json::from_str(text))?,
+        };
+        let Self { client, clients, node, nodes, .. } = &assignment;
+        if node.index() >= nodes.len() {
+            let problem = format!("there is no {node} among {} nodes", nodes.len());
+            return Err(BadAssignment { variable: NODE, problem });
+        }
+        if client >= clients {
+            let problem = format!("there is no client {client} among {clients}, counted from 0");
+            return Err(BadAssignment { variable: CLIENT, problem });
+        }
+        Ok(assignment)
+    }
+}
+
+type Variables<'a> = dyn Fn(&str) -> Option<String> + 'a;
+
+fn read<T, E: fmt::Display>(
+    get: &Variables<'_>,
+    variable: &'static str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<T, BadAssignment> {
+    let bad = |problem| BadAssignment { variable, problem };
+    let text = get(variable).ok_or_else(|| bad("not set; `faultgate run` sets it".into()))?;
+    parse(&text).map_err(|error| bad(error.to_string()))
+}
+
+fn hosts(text: &str) -> Result<Vec<String>, String> {
+    let hosts: Vec<_> = text.split(',').map(|host| host.trim().to_owned()).collect();
+    if hosts.len() > u8::MAX.into() || hosts.iter().any(String::is_empty) {
+        return Err(format!("{text:?} is not 1 to 255 host names with commas between"));
+    }
+    Ok(hosts)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use faultgate_corpus::campaign::Value;
+
+    use super::*;
+
+    fn sample(phase: Phase) -> Assignment {
+        Assignment {
+            phase,
+            client: 4,
+            clients: 5,
+            node: NodeId(1),
+            nodes: vec!["n1".into(), "n2".into()],
+            seed: Seed(u64::MAX),
+            operations: 80,
+            duration: VirtualTime::from_millis(20_500),
+            config: [("a".into(), Value::Text("x,\"y".into())), ("b".into(), Value::Float(1.0))]
+                .into(),
+        }
+    }
+
+    #[test]
+    fn an_assignment_comes_back_from_its_environment() {
+        for phase in [Phase::Ready, Phase::Run, Phase::Final, Phase::Replicas] {
+            let env: BTreeMap<_, _> = sample(phase).to_env().into_iter().collect();
+            let back = Assignment::from_variables(&|name| env.get(name).cloned());
+            assert_eq!(back, Ok(sample(phase)));
+        }
+    }
+
+    #[test]
+    fn a_missing_or_bad_variable_is_named() {
+        for (variable, value) in [
+            (PHASE, None),
+            (PHASE, Some("warm-up")),
+            (CLIENT, Some("5")),
+            (NODE, Some("n3")),
+            (NODES, Some("n1,,n3")),
+            (DURATION, Some("20s")),
+            (CONFIG, Some("[]")),
+        ] {
+            let env: BTreeMap<_, _> = sample(Phase::Run).to_env().into_iter().collect();
+            let get = |name: &str| {
+                if name == variable { value.map(String::from) } else { env.get(name).cloned() }
+            };
+            assert_eq!(Assignment::from_variables(&get).unwrap_err().variable, variable);
+        }
+    }
+}
