@@ -10,7 +10,9 @@ mod node;
 pub mod record;
 mod rng;
 pub mod scenario;
+pub mod scenario_file;
 mod text_form;
+pub mod toml_file;
 mod units;
 
 pub use digest::Digest;

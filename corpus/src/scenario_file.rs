@@ -1,0 +1,317 @@
+//! A scenario as a file that people read and edit, with all that a replay needs but the binaries.
+
+use std::fmt::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+use crate::campaign::{Campaign, Subject, Value};
+use crate::fault::Fault;
+use crate::record::Fingerprint;
+use crate::scenario::{Configuration, Scenario, Step, Target, Trigger};
+use crate::toml_file::{self, FileError, Invalid, printable, suggest};
+use crate::{Digest, Seed, VirtualTime};
+
+pub const SCENARIO_VERSION: u32 = 1;
+
+const MAX_STEPS: usize = 1_000;
+const MAX_TIME: VirtualTime = VirtualTime::from_secs(86_400);
+const MAX_CLOCK_MILLIS: u64 = 10 * 365 * 86_400 * 1_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScenarioFile {
+    pub version: u32,
+    pub scenario: Scenario,
+    pub expected: Option<Expected>,
+    /// The files that the scenario ran on.
+    pub subjects: Vec<Subject>,
+    pub campaign: Campaign,
+}
+
+/// What the scenario did when the file was written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expected {
+    pub trace_hash: Digest,
+    /// The names of the broken invariants.
+    pub broken: Vec<String>,
+    pub fingerprint: Fingerprint,
+}
+
+/// The file's own shape. It cannot flatten a `Scenario`, as errors would then lose their lines.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Layout {
+    version: u32,
+    seed: Seed,
+    #[serde(default)]
+    config: Configuration,
+    #[serde(default)]
+    steps: Vec<Step>,
+    expected: Option<Expected>,
+    #[serde(default)]
+    subjects: Vec<Subject>,
+    campaign: Campaign,
+}
+
+impl ScenarioFile {
+    pub fn to_toml(&self) -> String {
+        let mut out = String::new();
+        self.write_summary(&mut out)
+            .and_then(|()| self.write_data(&mut out))
+            .expect("writing to a string cannot fail");
+        out
+    }
+
+    fn write_summary(&self, out: &mut String) -> fmt::Result {
+        let system = &self.campaign.system.name;
+        let mut lines = vec![match self.expected.as_ref().filter(|e| !e.broken.is_empty()) {
+            Some(expected) => format!("This breaks {} on {system}.", expected.broken.join(", ")),
+            None => format!("A scenario for {system}."),
+        }];
+        lines.push("Run it with `faultgate replay FILE`.".into());
+        if !self.scenario.steps.is_empty() {
+            lines.push(String::new());
+        }
+        for (number, step) in (1..).zip(&self.scenario.steps) {
+            lines.push(format!("{number}. {}", sentence(step)));
+        }
+        lines
+            .iter()
+            .try_for_each(|line| writeln!(out, "{}", printable(&format!("# {line}")).trim()))
+    }
+
+    fn write_data(&self, out: &mut String) -> fmt::Result {
+        let Scenario { seed, config, steps } = &self.scenario;
+        writeln!(out, "\nversion = {}\nseed = {}", self.version, inline(seed))?;
+        write!(out, "\n{}", section("config", config))?;
+        for Step { when, on, fault, lasts } in steps {
+            writeln!(out, "\n[[steps]]\nwhen = {}\non = {}", inline(when), inline(on))?;
+            writeln!(out, "fault = {}\nlasts = {}", inline(fault), inline(lasts))?;
+        }
+        if let Some(expected) = &self.expected {
+            writeln!(
+                out,
+                "\n# What the run gave. Remove this after an edit, which changes the run."
+            )?;
+            write!(out, "{}", section("expected", expected))?;
+        }
+        if !self.subjects.is_empty() {
+            write!(out, "\n# The files that it ran on.\n{}", section("subjects", &self.subjects))?;
+        }
+        write!(out, "\n# The resolved campaign.\n{}", section("campaign", &self.campaign))
+    }
+
+    /// Reads a file, and checks that its scenario makes sense for its campaign.
+    pub fn parse(name: &str, text: &str) -> Result<Self, FileError> {
+        let located = |invalid: Invalid| invalid.in_file(name, text);
+        // A later version may have keys that this one does not know, so the version goes first.
+        let raw: toml::Table = toml_file::parse(name, text)?;
+        if let Some(version) = raw.get("version").and_then(toml::Value::as_integer)
+            && version != i64::from(SCENARIO_VERSION)
+        {
+            let message = format!("this faultgate reads version {SCENARIO_VERSION}, not {version}");
+            return Err(located(Invalid::new(&["version"], message)));
+        }
+        if !raw.contains_key("seed") && !raw.contains_key("campaign") {
+            return Err(FileError::new(
+                name,
+                "not a scenario file: it has no seed and no [campaign]",
+            ));
+        }
+        let Layout { version, seed, config, steps, expected, subjects, campaign } =
+            toml_file::parse(name, text)?;
+        check_config(&config, &campaign).map_err(located)?;
+        if steps.len() > MAX_STEPS {
+            return Err(located(Invalid::new(&["steps"], format!("more than {MAX_STEPS} steps"))));
+        }
+        for (index, step) in steps.iter().enumerate() {
+            check_fault_keys(step.fault, raw["steps"][index].get("fault"))
+                .and_then(|()| check_step(index, step, &campaign))
+                .map_err(|invalid| located(invalid.within(&["steps", &index.to_string()])))?;
+        }
+        Ok(Self {
+            version,
+            scenario: Scenario { seed, config, steps },
+            expected,
+            subjects,
+            campaign,
+        })
+    }
+}
+
+fn sentence(Step { when, on, fault, lasts }: &Step) -> String {
+    let mut when = when.to_string();
+    when[..1].make_ascii_uppercase();
+    let target = match (fault, on) {
+        (Fault::Blackout, _) => "every node".into(),
+        (_, Target::Node(node)) => node.to_string(),
+        (_, Target::Role(role)) => format!("a {role}"),
+    };
+    match fault {
+        Fault::Reset | Fault::ClockJump { .. } => format!("{when}: {fault} on {target}."),
+        _ => format!("{when}: {fault} on {target}, for {lasts}."),
+    }
+}
+
+fn inline(value: &impl Serialize) -> String {
+    let mut out = String::new();
+    value.serialize(toml::ser::ValueSerializer::new(&mut out)).expect("TOML holds our types");
+    out
+}
+
+fn section(key: &str, value: &impl Serialize) -> String {
+    toml::to_string(&std::collections::BTreeMap::from([(key, value)]))
+        .expect("TOML holds our types")
+}
+
+fn check_config(config: &Configuration, campaign: &Campaign) -> Result<(), Invalid> {
+    for (name, value) in config {
+        if !campaign.config.contains_key(name) {
+            let message = format!("unknown parameter; {}", suggest(name, campaign.config.keys()));
+            return Err(Invalid::new(&["config", name], message));
+        }
+        if matches!(value, Value::Float(number) if !number.is_finite()) {
+            return Err(Invalid::new(&["config", name], "the number must be finite"));
+        }
+    }
+    match campaign.config.keys().find(|name| !config.contains_key(*name)) {
+        Some(name) => Err(Invalid::new(&["config"], format!("`{name}` has no value"))),
+        None => Ok(()),
+    }
+}
+
+/// Serde lets any key pass beside the tag of a variant that has no fields.
+fn check_fault_keys(fault: Fault, written: Option<&toml::Value>) -> Result<(), Invalid> {
+    let known = toml::Table::try_from(fault).expect("a fault is a table");
+    let mut keys = written.and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
+    match keys.find(|key| !known.contains_key(*key)) {
+        Some(key) => Err(Invalid::new(&["fault"], format!("{} takes no `{key}`", fault.kind()))),
+        None => Ok(()),
+    }
+}
+
+fn check_step(index: usize, step: &Step, campaign: &Campaign) -> Result<(), Invalid> {
+    let require = |holds: bool, key: &str, message: &str| {
+        if holds { Ok(()) } else { Err(Invalid::new(&[key], message)) }
+    };
+    let system = &campaign.system;
+    match &step.on {
+        Target::Node(node) => {
+            let message = format!("there is no {node} among {} nodes", system.nodes);
+            require(node.0 < system.nodes, "on", &message)?;
+        }
+        Target::Role(role) => {
+            let roles = || campaign.faults.roles.iter().chain(system.roles.keys()).cloned();
+            let targets = roles().chain(campaign.nodes().map(|node| node.to_string()));
+            let message = format!("unknown role `{role}`; {}", suggest(role, targets));
+            require(roles().any(|known| known == *role), "on", &message)?;
+        }
+    }
+    let wait = match step.when {
+        Trigger::Time { at } => at,
+        Trigger::Io { from, nth, .. } => {
+            require(nth > 0, "when", "`nth` counts from 1")?;
+            from
+        }
+        Trigger::Step { step, delay, .. } => {
+            let message = format!("step {} can follow only an earlier step, from 1", index + 1);
+            require((1..=index).contains(&step), "when", &message)?;
+            delay
+        }
+    };
+    require(wait <= MAX_TIME, "when", "a time is at most a day")?;
+    require(step.lasts <= MAX_TIME, "lasts", "a time is at most a day")?;
+    let (holds, message) = match step.fault {
+        Fault::Delay { by } | Fault::SlowSync { by } => {
+            (by > VirtualTime::ZERO && by <= MAX_TIME, "`by` is more than 0s and at most a day")
+        }
+        Fault::Loss { percent } => ((1..=100).contains(&percent), "`percent` is from 1 to 100"),
+        Fault::ClockSkew { millis } | Fault::ClockJump { millis } => (
+            (1..=MAX_CLOCK_MILLIS).contains(&millis.unsigned_abs()),
+            "`millis` is not 0, and at most ten years either way",
+        ),
+        Fault::ClockDrift { percent } => {
+            (percent != 0 && (-99..=100).contains(&percent), "`percent` is from -99 to 100, not 0")
+        }
+        Fault::Wipe => (system.rejoin.is_some(), "a wipe needs the campaign's system.rejoin"),
+        _ => return Ok(()),
+    };
+    require(holds, "fault", message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = r#"version = 1
+seed = "18446744073709551615"
+config = { sync = false, "a.ratio" = 1.0 }
+[[steps]]
+when = { kind = "io", from = "2s", edge = "after", op = "sync", nth = 3, file = "*\n.wal" }
+on = "leader"
+fault = { kind = "power-loss" }
+lasts = "1.5s"
+[[steps]]
+when = { kind = "step", step = 1, moment = "ended", delay = "20ms" }
+on = "n3"
+fault = { kind = "loss", percent = 30 }
+lasts = "2s"
+[campaign]
+version = 1
+system = { name = "kv", nodes = 3, binaries = ["kv"], start = ["kv"], files.a = "x\r\n'''\ny" }
+config = { sync.ship = [true], "a.ratio".ship = [1.0] }
+faults = { families = ["process"], roles = ["leader"] }
+workload.command = ["client"]
+invariants.no_crash = {}
+blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s" }
+"#;
+
+    #[test]
+    fn a_file_comes_back_exactly_and_reads_as_sentences() {
+        let mut file = ScenarioFile::parse("s.toml", SAMPLE).unwrap();
+        assert_eq!(ScenarioFile::parse("s.toml", &file.to_toml()).unwrap(), file);
+        file.subjects.push(Subject { name: "kv".into(), sha256: Digest::of(b"kv") });
+        file.expected = Some(Expected {
+            trace_hash: Digest::of(b"trace"),
+            broken: vec!["no_crash".into()],
+            fingerprint: [("cpu flags".into(), "avx".into())].into(),
+        });
+        let text = file.to_toml();
+        assert_eq!(ScenarioFile::parse("s.toml", &text).unwrap(), file);
+        assert!(text.starts_with("# This breaks no_crash on kv.\n"), "{text}");
+        assert!(text.contains("# 2. 20ms after step 1 ended: 30% packet loss on n3, for 2s.\n"));
+        assert!(text.contains("\nfault = { kind = \"loss\", percent = 30 }\n"), "{text}");
+
+        file.scenario.steps.clear();
+        file.scenario.config.clear();
+        file.campaign.config.clear();
+        assert_eq!(ScenarioFile::parse("s.toml", &file.to_toml()).unwrap(), file);
+    }
+
+    #[test]
+    fn a_bad_edit_is_refused_at_its_line() {
+        for (from, to, expected) in [
+            (
+                "version = 1\nseed",
+                "version = 2\nnew = 1\nseed",
+                ":1: version: this faultgate reads",
+            ),
+            ("sync = false,", "", ":3: config: `sync` has no value"),
+            ("sync = false", "synk = false", ":3: config.synk: unknown parameter; did you mean"),
+            ("nth = 3", "nth = 0", ":5: steps.when: `nth` counts from 1"),
+            ("on = \"leader\"", "on = \"leadr\"", ":6: steps.on: unknown role `leadr`; did you"),
+            ("\"power-loss\"", "\"powerloss\"", ":7: unknown name `powerloss`; did you mean"),
+            ("\"power-loss\"", "\"crash\", by = \"1s\"", ":7: steps.fault: crash takes no `by`"),
+            ("\"power-loss\"", "\"wipe\"", ":7: steps.fault: a wipe needs"),
+            ("step = 1", "step = 2", ":10: steps.when: step 2 can follow only an earlier step"),
+            ("step = 1", "step = 0", ":10: steps.when"),
+            ("\"n3\"", "\"n4\"", ":11: steps.on: there is no n4 among 3 nodes"),
+            ("percent = 30", "percent = 101", ":12: steps.fault: `percent` is from 1 to 100"),
+            ("\"loss\", percent = 30", "\"clock-drift\", percent = -100", ":12: steps.fault"),
+            ("lasts = \"2s\"", "lasts = \"2d\"", ":13: steps.lasts: a time is at most a day"),
+        ] {
+            let error = ScenarioFile::parse("s.toml", &SAMPLE.replace(from, to)).unwrap_err();
+            assert!(error.to_string().starts_with(&format!("s.toml{expected}")), "{error}");
+        }
+    }
+}
