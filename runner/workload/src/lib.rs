@@ -1,5 +1,17 @@
 //! Protocol clients and role probes that run as guests.
+//!
+//! They are ordinary Linux programs, and `docs/workloads.md` is their protocol. Every system call
+//! costs the supervisor time, so each has one thread and wakes only when it has work. Only `etcd`
+//! knows a particular system.
 
 mod assignment;
+mod call;
+mod etcd;
+mod grpc;
+mod guest;
+mod output;
+mod pacing;
+mod registers;
 
 pub use assignment::{Assignment, BadAssignment, Phase};
+pub use guest::{Guest, GuestError};

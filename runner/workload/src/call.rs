@@ -1,0 +1,30 @@
+//! How a request to a node can go wrong, in any protocol.
+
+use std::time::Duration;
+
+/// For one request, connecting included.
+pub const TIMEOUT: Duration = Duration::from_secs(1);
+/// The wait after a failure, so that a node that refuses at once is not asked in a tight loop.
+pub const BACK_OFF: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    /// Nothing listens there, so nothing was sent.
+    #[error("connection refused")]
+    Refused,
+    #[error("not sent: {0}")]
+    NotSent(String),
+    /// The request may have left. An error from the server belongs here too: it may have given up
+    /// on a proposal that others will still commit.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl CallError {
+    pub fn may_take_effect(&self) -> bool {
+        match self {
+            Self::Refused | Self::NotSent(_) => false,
+            Self::Unknown(_) => true,
+        }
+    }
+}

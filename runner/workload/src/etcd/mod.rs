@@ -1,0 +1,35 @@
+//! The guests that drive and observe etcd.
+
+pub mod probe;
+mod proto;
+pub mod registers;
+pub mod rejoin;
+
+use std::net::ToSocketAddrs;
+
+use self::proto::{RANGE, RangeRequest, RangeResponse};
+use crate::GuestError;
+use crate::call::{CallError, TIMEOUT};
+use crate::grpc::Channel;
+
+const CLIENT_PORT: u16 = 2379;
+const PEER_PORT: u16 = 2380;
+/// A key outside the history.
+const READY: &str = "/ready";
+
+/// A channel to each node, by index. Resolving here, once, keeps a guest to one thread.
+pub fn channels(hosts: &[String]) -> Result<Vec<Channel>, GuestError> {
+    let channel = |host: &String| {
+        let unresolved = |cause| GuestError::Usage(format!("cannot resolve {host:?}: {cause}"));
+        let found = (host.as_str(), CLIENT_PORT).to_socket_addrs();
+        let address = found.map_err(|error| unresolved(error.to_string()))?.next();
+        Ok(Channel::new(address.ok_or_else(|| unresolved("no address".into()))?, TIMEOUT))
+    };
+    hosts.iter().map(channel).collect()
+}
+
+/// A linearizable read: once it succeeds, this node has applied all that was committed before.
+async fn catch_up(channel: &mut Channel) -> Result<(), CallError> {
+    let request = RangeRequest { key: READY.into(), ..Default::default() };
+    channel.call::<RangeResponse>(RANGE, &request).await.map(drop)
+}

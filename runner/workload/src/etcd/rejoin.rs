@@ -1,0 +1,192 @@
+//! Replaces the member of a node that is down and has lost its data.
+//!
+//! Each round reads the member list and makes the one change that it calls for, so no answer to a
+//! change is ever relied on. Late changes are harmless: a removal names an id, which etcd never
+//! admits again, and an addition is refused while a member has its URL.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use faultgate_corpus::NodeId;
+use tokio::time::sleep;
+
+use super::proto::{self, Member, MemberAddRequest, MemberListResponse, MemberRemoveRequest};
+use super::{PEER_PORT, catch_up};
+use crate::GuestError;
+use crate::call::CallError;
+use crate::grpc::Channel;
+use crate::output::Log;
+
+/// etcd refuses changes for five seconds after peers connect, so haste gains little.
+const RETRY: Duration = Duration::from_millis(250);
+
+pub async fn rejoin(
+    channels: Vec<Channel>,
+    hosts: &[String],
+    node: NodeId,
+) -> Result<(), GuestError> {
+    let Some(host) = hosts.get(node.index()).filter(|_| hosts.len() > 1) else {
+        let problem = format!("{node} must be one of two or more nodes; there are {}", hosts.len());
+        return Err(GuestError::Usage(problem));
+    };
+    let peers = (0..u8::MAX).map(NodeId).zip(channels).filter(|(peer, _)| *peer != node);
+    let mut rejoin =
+        Rejoin { peers: peers.collect(), url: format!("http://{host}:{PEER_PORT}"), old: None };
+    let mut log = Log::default();
+    loop {
+        match rejoin.round().await {
+            Ok(Round::Done) => return Ok(()),
+            Ok(Round::Changed(what)) => log.note(what),
+            Err(problem) => {
+                log.note(problem);
+                rejoin.peers.rotate_left(1);
+                sleep(RETRY).await;
+            }
+        }
+    }
+}
+
+struct Rejoin {
+    /// Changes go through the first.
+    peers: Vec<(NodeId, Channel)>,
+    url: String,
+    /// The members that had the URL at the first look. Even one with no name may have voted
+    /// before it was wiped, and must not come back with its votes forgotten.
+    old: Option<BTreeSet<u64>>,
+}
+
+enum Round {
+    Changed(String),
+    Done,
+}
+
+impl Rejoin {
+    async fn round(&mut self) -> Result<Round, String> {
+        let ((via, channel), others) = self.peers.split_first_mut().expect("there is a peer");
+        let failed = |what: &str, error| format!("{what} through {via}: {error}");
+        let members = agreed_members(channel).await.map_err(|error| failed("listing", error))?;
+        let holder = members.iter().find(|member| member.peer_urls.contains(&self.url));
+        let old = self.old.get_or_insert_with(|| holder.iter().map(|member| member.id).collect());
+        match holder {
+            None => {
+                let request = MemberAddRequest { peer_urls: vec![self.url.clone()] };
+                let added = channel.call::<()>(proto::MEMBER_ADD, &request).await;
+                added.map_err(|error| failed("adding", error))?;
+                Ok(Round::Changed(format!("added a member at {}", self.url)))
+            }
+            Some(&Member { id, ref name, .. }) if old.contains(&id) || !name.is_empty() => {
+                let request = MemberRemoveRequest { id };
+                let removed = channel.call::<()>(proto::MEMBER_REMOVE, &request).await;
+                removed.map_err(|error| failed("removing", error))?;
+                Ok(Round::Changed(format!("removed member {id:x}")))
+            }
+            Some(fresh) => all_know(others, fresh.id).await.map(|()| Round::Done),
+        }
+    }
+}
+
+/// The joining node takes its id from whichever peer answers first. Only a peer that refuses is
+/// passed over: a silent one may wake just in time to answer from its old list.
+async fn all_know(peers: &mut [(NodeId, Channel)], id: u64) -> Result<(), String> {
+    for (peer, channel) in peers {
+        match local_members(channel).await {
+            Ok(members) if members.iter().any(|member| member.id == id) => {}
+            Ok(_) => return Err(format!("{peer} has not applied member {id:x}")),
+            Err(CallError::Refused) => {}
+            Err(error) => return Err(format!("listing through {peer}: {error}")),
+        }
+    }
+    Ok(())
+}
+
+/// etcd 3.4 has no linearizable member list, so a linearizable read goes before a local one.
+async fn agreed_members(channel: &mut Channel) -> Result<Vec<Member>, CallError> {
+    catch_up(channel).await?;
+    let session = channel.session();
+    let members = local_members(channel).await?;
+    if channel.session() != session {
+        return Err(CallError::Unknown("the node may have restarted after the read".into()));
+    }
+    Ok(members)
+}
+
+async fn local_members(channel: &mut Channel) -> Result<Vec<Member>, CallError> {
+    Ok(channel.call::<MemberListResponse>(proto::MEMBER_LIST, &()).await?.members)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use prost::Message;
+
+    use super::*;
+    use crate::grpc::mock::{Reply, serve};
+
+    const URL: &str = "http://n3:2380";
+
+    /// The member at `URL` as of each change, and how many of them each peer has applied.
+    struct Cluster {
+        log: Vec<Option<Member>>,
+        applied: [usize; 2],
+        /// Changes take effect, but their answers are lost.
+        lossy: bool,
+    }
+
+    impl Cluster {
+        fn answer(&mut self, peer: usize, method: &str, request: &[u8]) -> Reply {
+            if method == proto::MEMBER_LIST {
+                let members = self.log[self.applied[peer]].iter().cloned().collect();
+                return Reply::of(&MemberListResponse { members });
+            }
+            match (method, self.log.last().unwrap()) {
+                (proto::RANGE, _) => {
+                    self.applied[peer] = self.log.len() - 1;
+                    return Reply::of(&());
+                }
+                (proto::MEMBER_ADD, None) => {
+                    let peer_urls = MemberAddRequest::decode(request).unwrap().peer_urls;
+                    self.log.push(Some(Member { id: 100, name: String::new(), peer_urls }));
+                }
+                (proto::MEMBER_REMOVE, Some(member))
+                    if member.id == MemberRemoveRequest::decode(request).unwrap().id =>
+                {
+                    self.log.push(None);
+                }
+                _ => return Reply::Unavailable,
+            }
+            if self.lossy { Reply::HangUp } else { Reply::of(&()) }
+        }
+    }
+
+    fn member(id: u64, name: &str) -> Option<Member> {
+        Some(Member { id, name: name.into(), peer_urls: vec![URL.into()] })
+    }
+
+    #[tokio::test]
+    async fn it_ends_when_every_peer_has_a_member_that_is_new() {
+        for (log, lossy) in [
+            (vec![member(3, "n3")], false),
+            (vec![member(3, "n3")], true),
+            (vec![member(3, "n3"), None], true),
+            // No peer has applied the last addition, and that member may have run.
+            (vec![member(3, "n3"), None, member(4, "")], false),
+        ] {
+            let cluster = Arc::new(Mutex::new(Cluster { log, applied: [0; 2], lossy }));
+            let mut channels = Vec::new();
+            for peer in 0..3 {
+                let cluster = cluster.clone();
+                let answer = move |method: &str, request: &[u8]| {
+                    cluster.lock().unwrap().answer(peer, method, request)
+                };
+                channels.push(serve(answer).await);
+            }
+            rejoin(channels, &["n1", "n2", "n3"].map(String::from), NodeId(2)).await.unwrap();
+
+            let Cluster { log, applied, .. } = &*cluster.lock().unwrap();
+            let fresh = log.last().unwrap().as_ref().unwrap();
+            assert_eq!((fresh.id, &fresh.peer_urls), (100, &vec![URL.to_owned()]));
+            assert_eq!(*applied, [log.len() - 1; 2]);
+        }
+    }
+}
