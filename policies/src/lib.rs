@@ -1,1 +1,19 @@
-//! The plan, the metrics and the ship decision.
+//! The plan that a seed calls for, the metrics U and P, and the ship decision.
+//!
+//! Nothing here does I/O, so `run` and `verify` get the same answers from the same inputs.
+
+mod bound;
+mod cells;
+mod decide;
+mod decision;
+mod judge;
+mod ledger;
+mod plan;
+mod policy;
+
+pub use cells::{Cell, MAX_CELLS};
+pub use decide::decide;
+pub use decision::{Decision, Group, Inconclusive, Verdict};
+pub use ledger::{Flaw, flaws};
+pub use plan::{Budget, MAX_SCENARIOS, PLAN_VERSION, Plan, PlanError, Planned, default_seed, plan};
+pub use policy::Policy;

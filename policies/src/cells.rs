@@ -1,0 +1,120 @@
+//! The cells of U, which the campaign alone fixes.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use faultgate_corpus::campaign::{Campaign, Impact, Value};
+use faultgate_corpus::fault::Family;
+use faultgate_corpus::scenario::Configuration;
+use serde::Serialize;
+
+pub const MAX_CELLS: usize = 50_000;
+
+/// A cell that too few scenarios tested.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Cell {
+    /// One or two `ship` values; empty for the baseline.
+    pub values: Configuration,
+    pub family: Family,
+    pub weight: u32,
+    pub tests: u32,
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values: Vec<_> =
+            self.values.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let values = if values.is_empty() { "baseline".into() } else { values.join(", ") };
+        write!(f, "{values} × {}", self.family)
+    }
+}
+
+/// The configuration half of a cell.
+pub struct Setting<'a> {
+    /// For the baseline, a value of every parameter.
+    pub values: Vec<(&'a String, &'a Value)>,
+    baseline: bool,
+    impact: Impact,
+}
+
+impl Setting<'_> {
+    pub fn held_by(&self, config: &Configuration) -> bool {
+        self.values.iter().all(|(name, value)| config.get(*name) == Some(value))
+    }
+
+    /// The baseline asks for no witness: each of its values has a cell of its own, which does.
+    fn witnessed(&self, campaign: &Campaign, seen: &BTreeSet<String>) -> bool {
+        let satisfied = |name| campaign.config[name].witness.is_none() || seen.contains(name);
+        self.baseline || self.values.iter().all(|(name, _)| satisfied(*name))
+    }
+
+    fn weight(&self) -> u32 {
+        match self.impact {
+            Impact::Low => 1,
+            Impact::Medium => 2,
+            Impact::High => 4,
+        }
+    }
+}
+
+/// The baseline, each pair of values of two high-impact parameters, then each single value.
+pub fn settings(campaign: &Campaign) -> impl Iterator<Item = Setting<'_>> {
+    let values = || {
+        let parameters = campaign.config.iter();
+        parameters.flat_map(|(name, p)| p.ship.iter().map(move |value| ((name, value), p.impact)))
+    };
+    let high = move || values().filter(|(_, impact)| *impact == Impact::High).map(|(v, _)| v);
+    let pairs = high().flat_map(move |a| high().filter(move |b| a.0 < b.0).map(move |b| [a, b]));
+    let firsts = campaign.config.iter().filter_map(|(name, p)| Some((name, p.ship.first()?)));
+    let setting = |values, impact| Setting { values, baseline: false, impact };
+    std::iter::once(Setting { values: firsts.collect(), baseline: true, impact: Impact::High })
+        .chain(pairs.map(move |pair| setting(pair.into(), Impact::High)))
+        .chain(values().map(move |(value, impact)| setting(vec![value], impact)))
+}
+
+/// The `probe` values, except any that `--set` or the file has also made a `ship` value.
+pub fn probe_values(campaign: &Campaign) -> impl Iterator<Item = (&String, &Value)> {
+    campaign.config.iter().flat_map(|(name, p)| {
+        p.probe.iter().filter(|value| !p.ship.contains(value)).map(move |value| (name, value))
+    })
+}
+
+/// What one conclusive scenario contributes.
+pub struct Test<'a> {
+    pub config: &'a Configuration,
+    pub families: BTreeSet<Family>,
+    pub witnessed: &'a BTreeSet<String>,
+}
+
+pub struct Coverage {
+    pub cells: usize,
+    /// Heaviest first.
+    pub untested: Vec<Cell>,
+    /// U.
+    pub untested_share: f64,
+}
+
+pub fn coverage(campaign: &Campaign, k: u32, tests: &[Test]) -> Coverage {
+    let (mut cells, mut all_weight, mut untested) = (0, 0, Vec::new());
+    for setting in settings(campaign) {
+        for &family in &campaign.faults.families {
+            let counts = |test: &&Test| {
+                test.families.contains(&family)
+                    && setting.held_by(test.config)
+                    && setting.witnessed(campaign, test.witnessed)
+            };
+            let tests = tests.iter().filter(counts).take(k as usize).count() as u32;
+            cells += 1;
+            all_weight += setting.weight();
+            if tests < k {
+                let named = setting.values.iter().filter(|_| !setting.baseline);
+                let values = named.map(|&(name, value)| (name.clone(), value.clone())).collect();
+                untested.push(Cell { values, family, weight: setting.weight(), tests });
+            }
+        }
+    }
+    untested.sort_by_key(|cell| std::cmp::Reverse(cell.weight));
+    let weight: u32 = untested.iter().map(|cell| cell.weight).sum();
+    let untested_share = if cells == 0 { 1.0 } else { f64::from(weight) / f64::from(all_weight) };
+    Coverage { cells, untested, untested_share }
+}

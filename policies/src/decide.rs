@@ -1,0 +1,127 @@
+//! From records to metrics, findings and a verdict.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use faultgate_corpus::campaign::{Campaign, InvariantName};
+use faultgate_corpus::fault::{Family, FaultKind};
+use faultgate_corpus::record::{Phase, Record};
+
+use crate::cells::{self, Test};
+use crate::judge::Judge;
+use crate::ledger::{Ledger, Run};
+use crate::{Decision, Group, Inconclusive, Plan, Policy, Verdict, bound};
+
+/// `policy` need not be the one that made `plan`: a verifier applies its own.
+pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Record]) -> Decision {
+    let ledger = Ledger::new(plan, records);
+    let firsts = || ledger.runs.iter().filter(|run| run.slot.phase != Phase::Repeat);
+    let conclusive: Vec<_> =
+        firsts().filter(|run| run.sole && run.doubt(campaign).is_none()).collect();
+
+    // A hazard counts against P too: the fault that excuses it may not be what caused it.
+    let clean =
+        |run: &&&Run| run.slot.phase == Phase::Estimate && run.facts.breaks().next().is_none();
+    let estimate_scenarios = plan.count(Phase::Estimate);
+    let estimate_breaks = estimate_scenarios - conclusive.iter().filter(clean).count() as u32;
+
+    let drawn = campaign.fault_kinds();
+    let declared = &campaign.faults.families;
+    let coverage = cells::coverage(campaign, policy.k, &tests(campaign, &drawn, &conclusive));
+    let (hazards, findings) =
+        groups(campaign, &ledger.runs).into_iter().partition(|group| !group.excuses.is_empty());
+    let doubts = doubts(campaign, firsts());
+    let promised =
+        |run: &&Run| run.excuses(campaign, &InvariantName::Converges.to_string()).is_empty();
+    let recoveries: Vec<_> = ledger.runs.iter().filter(promised).collect();
+    let time = ledger.runs.iter().chain(&ledger.matched).map(|run| run.facts.virtual_time);
+
+    let mut decision = Decision {
+        verdict: Verdict::Ship,
+        untested_high_risk: coverage.untested_share,
+        p_invariant_break: bound::upper_bound(
+            estimate_breaks,
+            estimate_scenarios,
+            policy.confidence,
+        ),
+        estimate_scenarios,
+        estimate_breaks,
+        scenarios: firsts().map(|run| run.slot).collect::<BTreeSet<_>>().len() as u32,
+        inconclusive: doubts.iter().map(|doubt| doubt.count).sum(),
+        repeats_matched: ledger.matched.len() as u32,
+        virtual_seconds: time.reduce(|a, b| a + b).unwrap_or_default().as_secs_f64(),
+        slowest_convergence: recoveries.iter().filter_map(|run| run.facts.convergence).max(),
+        findings,
+        hazards,
+        doubts,
+        cells: coverage.cells,
+        untested_cells: coverage.untested,
+        untried_probes: untried_probes(campaign, policy, &conclusive),
+        families_left_out: Family::ALL.into_iter().filter(|f| !declared.contains(f)).collect(),
+        kinds_left_out: (FaultKind::ALL.into_iter())
+            .filter(|kind| declared.contains(&kind.family()) && !drawn.contains(kind))
+            .collect(),
+        reasons: Vec::new(),
+        remedies: Vec::new(),
+    };
+
+    Judge { campaign, policy, decision: &mut decision }.rule(plan, &ledger, &recoveries);
+    decision
+}
+
+/// A run whose break would be excused, or was, tests no cell.
+fn tests<'a>(campaign: &Campaign, drawn: &[FaultKind], conclusive: &[&Run<'a>]) -> Vec<Test<'a>> {
+    let counts = |run: &&&Run| run.probes(campaign).next().is_none() && !run.has_hazard(campaign);
+    let test = |run: &&Run<'a>| Test {
+        config: &run.scenario.config,
+        families: (run.facts.fired.iter())
+            .filter(|fired| drawn.contains(&fired.kind))
+            .map(|fired| fired.kind.family())
+            .collect(),
+        witnessed: &run.facts.witnessed,
+    };
+    conclusive.iter().filter(counts).map(test).collect()
+}
+
+fn groups(campaign: &Campaign, runs: &[Run]) -> Vec<Group> {
+    let mut groups = BTreeMap::<_, Group>::new();
+    for run in runs {
+        for (invariant, broken) in run.facts.breaks() {
+            let this = Group {
+                invariant: invariant.into(),
+                symptom: broken.symptom.clone(),
+                count: 0,
+                example: run.slot,
+                steps: run.scenario.steps.len(),
+                detail: broken.detail.clone(),
+                trace_hash: run.facts.trace_hash,
+                excuses: run.excuses(campaign, invariant),
+            };
+            let key = (invariant, &broken.symptom, this.excuses.is_empty());
+            let group = groups.entry(key).or_insert_with(|| this.clone());
+            if this.steps < group.steps {
+                *group = Group { count: group.count, ..this };
+            }
+            group.count += 1;
+        }
+    }
+    groups.into_values().collect()
+}
+
+fn doubts<'a>(campaign: &Campaign, runs: impl Iterator<Item = &'a Run<'a>>) -> Vec<Inconclusive> {
+    let mut causes = BTreeMap::new();
+    for (why, example) in runs.filter_map(|run| Some((run.doubt(campaign)?, run.slot))) {
+        causes.entry(why.clone()).or_insert(Inconclusive { why, count: 0, example }).count += 1;
+    }
+    let mut causes: Vec<_> = causes.into_values().collect();
+    causes.sort_by_key(|cause| (Reverse(cause.count), cause.example));
+    causes
+}
+
+fn untried_probes(campaign: &Campaign, policy: &Policy, conclusive: &[&Run]) -> Vec<String> {
+    let untried = cells::probe_values(campaign).filter(|(name, value)| {
+        let tries = conclusive.iter().filter(|run| run.scenario.config.get(*name) == Some(value));
+        tries.count() < policy.probes.max(1) as usize
+    });
+    untried.map(|(name, value)| format!("{name}={value}")).collect()
+}

@@ -1,0 +1,190 @@
+//! The conditions for shipping, with a reason and a remedy for each that is not met.
+
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::record::Phase;
+
+use crate::ledger::{Flaw, Ledger, Run};
+use crate::{Decision, Group, Plan, Policy, Verdict, bound};
+
+/// How many items of a long list a reason or a remedy names.
+const NAMED: usize = 5;
+
+/// Applies the policy's conditions in turn. None of them can undo another's objection.
+pub struct Judge<'a> {
+    pub campaign: &'a Campaign,
+    pub policy: &'a Policy,
+    pub decision: &'a mut Decision,
+}
+
+impl Judge<'_> {
+    /// `recoveries` are the runs to which the convergence SLO applies.
+    pub fn rule(mut self, plan: &Plan, ledger: &Ledger, recoveries: &[&Run]) {
+        self.breaks();
+        self.convergence(recoveries);
+        self.records(&ledger.flaws);
+        self.determinism(ledger, plan);
+        self.probability(&ledger.flaws);
+        self.coverage();
+        if self.decision.verdict == Verdict::Ship {
+            let reason = "nothing that blocks was found, and U and P meet the policy";
+            self.decision.reasons.push(reason.into());
+        }
+    }
+
+    fn block(&mut self, reason: String) {
+        self.decision.verdict = Verdict::Block;
+        self.decision.reasons.push(reason);
+    }
+
+    fn want(&mut self, reason: String) {
+        if self.decision.verdict == Verdict::Ship {
+            self.decision.verdict = Verdict::Undecided;
+        }
+        self.decision.reasons.push(reason);
+    }
+
+    fn remedy(&mut self, remedy: impl Into<String>) {
+        self.decision.remedies.push(remedy.into());
+    }
+
+    fn breaks(&mut self) {
+        let hazards = self.decision.hazards.iter().filter(|_| self.policy.hazards_block);
+        let blocking: Vec<_> = self.decision.findings.iter().chain(hazards).cloned().collect();
+        for Group { invariant, symptom, count, excuses, .. } in &blocking {
+            let note = if excuses.is_empty() { "" } else { ", a hazard, which this policy blocks" };
+            self.block(format!("{invariant} broke in {}: {symptom}{note}", scenarios(*count)));
+        }
+        if !blocking.is_empty() {
+            self.remedy("fix each break, or stop shipping the configuration that allows it");
+        }
+        let required = self.policy.hazards_block && self.policy.probes > 0;
+        if required && !self.decision.untried_probes.is_empty() {
+            let untried = some_of(&self.decision.untried_probes);
+            self.want(format!(
+                "hazards block, and these probe values were tried too little: {untried}"
+            ));
+            self.remedy("run the whole cover phase under this policy");
+        }
+    }
+
+    fn convergence(&mut self, runs: &[&Run]) {
+        let Some(slo) = self.policy.convergence_slo else { return };
+        let measured = runs.iter().filter_map(|run| Some((run.facts.convergence?, run.slot)));
+        if let Some((took, slot)) = measured.max().filter(|(took, _)| *took > slo) {
+            self.block(format!("{slot} took {took} to converge, and the policy allows {slo}"));
+            self.remedy(format!("make the system serve again within {slo} of the heal"));
+        }
+        let campaign = self.campaign;
+        let unmeasured = runs
+            .iter()
+            .find(|run| run.facts.convergence.is_none() && run.doubt(campaign).is_none());
+        if let Some(run) = unmeasured {
+            self.want(format!("{} was not seen to converge, and the policy has an SLO", run.slot));
+            self.remedy("declare the invariant `converges`, with a `within` above the SLO");
+        }
+    }
+
+    fn records(&mut self, flaws: &[Flaw]) {
+        if !flaws.is_empty() {
+            self.want(some_of(flaws));
+            self.remedy("run the whole campaign again, to its end");
+        } else if self.decision.inconclusive == self.decision.scenarios {
+            self.want("no scenario was conclusive".into());
+        }
+    }
+
+    fn determinism(&mut self, ledger: &Ledger, plan: &Plan) {
+        if !ledger.mismatches.is_empty() {
+            let pairs: Vec<_> = (ledger.mismatches.iter())
+                .map(|(first, second)| format!("{first} differs from {second}"))
+                .collect();
+            self.want(format!("the same scenario ran in two ways: {}", some_of(&pairs)));
+            self.remedy("report this to faultgate: the supervisor lets nondeterminism through");
+        }
+        let sample = plan.count(Phase::Repeat);
+        let wanted = self.policy.repeats.min(plan.len() as u32 - sample);
+        if sample < wanted {
+            self.want(format!("the determinism sample is {sample}, and the policy wants {wanted}"));
+            self.remedy("run the campaign under this policy");
+        }
+    }
+
+    fn probability(&mut self, flaws: &[Flaw]) {
+        let Policy { theta_p, confidence, .. } = *self.policy;
+        let Decision {
+            p_invariant_break: p, estimate_scenarios: n, estimate_breaks: breaks, ..
+        } = *self.decision;
+        if p <= theta_p {
+            return;
+        }
+        self.want(format!(
+            "P is {p:.5}, above {theta_p}: of {} in the estimate phase, {breaks} broke or showed nothing",
+            scenarios(n)
+        ));
+        if self.decision.verdict == Verdict::Block || !flaws.is_empty() {
+            return;
+        }
+        let causes: Vec<_> = self.decision.doubts.iter().map(|doubt| doubt.why.clone()).collect();
+        if breaks > 0 && !causes.is_empty() {
+            self.remedy(format!("remove what makes scenarios inconclusive: {}", some_of(&causes)));
+        }
+        let mut promises = self.campaign.invariants.values();
+        if breaks > 0
+            && !self.decision.hazards.is_empty()
+            && promises.any(|i| i.tolerates.is_some())
+        {
+            self.remedy(
+                "hazards count against P: list untolerated kinds in `except` under [faults]",
+            );
+        }
+        if let Some(needed) = bound::scenarios_needed(breaks, theta_p, confidence) {
+            let more = needed.saturating_sub(n);
+            let noun = if more == 1 { "scenario" } else { "scenarios" };
+            self.remedy(format!("needs {more} more {noun}, all clean: --estimate {needed}"));
+        }
+    }
+
+    fn coverage(&mut self) {
+        let Policy { theta_u, k, .. } = *self.policy;
+        let Decision { untested_high_risk: u, cells, .. } = *self.decision;
+        if u <= theta_u {
+            return;
+        }
+        let untested = std::mem::take(&mut self.decision.untested_cells);
+        let count = untested.len();
+        self.want(format!("U is {u:.5}, above {theta_u}: {count} of {cells} cells are untested"));
+        let drawn = self.campaign.fault_kinds();
+        for family in &self.campaign.faults.families {
+            if !drawn.iter().any(|kind| kind.family() == *family) {
+                self.remedy(format!(
+                    "no {family} fault can be drawn: allow one, or take it out of `families`"
+                ));
+            }
+        }
+        for cell in untested.iter().take(NAMED) {
+            let config = &self.campaign.config;
+            let witnessed = cell.values.keys().any(|name| config[name].witness.is_some());
+            let note = if witnessed { " that show its witness" } else { "" };
+            self.remedy(format!(
+                "cell {cell} untested: it has {} of {k} scenarios{note}",
+                cell.tests
+            ));
+        }
+        if self.decision.verdict != Verdict::Block {
+            self.remedy("a larger --cover, or none, tries more cells");
+        }
+        self.decision.untested_cells = untested;
+    }
+}
+
+fn scenarios(count: u32) -> String {
+    format!("{count} {}", if count == 1 { "scenario" } else { "scenarios" })
+}
+
+fn some_of(items: &[impl ToString]) -> String {
+    let mut named: Vec<_> = items.iter().take(NAMED).map(ToString::to_string).collect();
+    if items.len() > NAMED {
+        named.push(format!("and {} more", items.len() - NAMED));
+    }
+    named.join("; ")
+}

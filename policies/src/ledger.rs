@@ -1,0 +1,134 @@
+//! Matching records to the plan, and what each run shows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::record::{Facts, Phase, Record, Slot};
+use faultgate_corpus::scenario::Scenario;
+
+use crate::Plan;
+
+/// A way in which the records are not exactly one for each planned scenario.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flaw {
+    Foreign(Slot),
+    Duplicate(Slot),
+    Missing(Slot),
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Foreign(slot) => write!(f, "the record of {slot} is not of a planned scenario"),
+            Self::Duplicate(slot) => write!(f, "{slot} has more than one record"),
+            Self::Missing(slot) => write!(f, "the record of {slot} is missing"),
+        }
+    }
+}
+
+pub fn flaws(plan: &Plan, records: &[Record]) -> Vec<Flaw> {
+    Ledger::new(plan, records).flaws
+}
+
+/// A record of a planned scenario.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub slot: Slot,
+    pub scenario: &'a Scenario,
+    pub facts: &'a Facts,
+    /// Its slot has no other record. Otherwise it can speak against shipping, but not for it.
+    pub sole: bool,
+}
+
+pub struct Ledger<'a> {
+    /// In the order of slots, without the repeats that matched, which add nothing.
+    pub runs: Vec<Run<'a>>,
+    pub flaws: Vec<Flaw>,
+    pub matched: Vec<Run<'a>>,
+    /// Each repeat that differed, after the slot that it repeated.
+    pub mismatches: Vec<(Slot, Slot)>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(plan: &'a Plan, records: &'a [Record]) -> Self {
+        let mut by_slot = BTreeMap::<_, Vec<_>>::new();
+        let mut flaws = Vec::new();
+        for record in records {
+            if plan.scenario(record.slot).is_some_and(|s| s.digest() == record.scenario) {
+                by_slot.entry(record.slot).or_default().push(record);
+            } else {
+                flaws.push(Flaw::Foreign(record.slot));
+            }
+        }
+        let (mut runs, mut matched, mut mismatches) = (Vec::new(), Vec::new(), Vec::new());
+        let mut originals = BTreeMap::<_, Run>::new();
+        for planned in plan.iter() {
+            let slot = planned.slot;
+            let records = by_slot.remove(&slot).unwrap_or_default();
+            match records.len() {
+                0 => flaws.push(Flaw::Missing(slot)),
+                1 => {}
+                _ => flaws.push(Flaw::Duplicate(slot)),
+            }
+            let sole = records.len() == 1;
+            for record in records {
+                let run = Run { slot, scenario: &planned.scenario, facts: &record.facts, sole };
+                if slot.phase != Phase::Repeat {
+                    originals.insert(record.scenario, run);
+                } else if let Some(original) = originals.get(&record.scenario) {
+                    if original.facts == run.facts {
+                        matched.push(run);
+                        continue;
+                    }
+                    mismatches.push((original.slot, slot));
+                }
+                runs.push(run);
+            }
+        }
+        flaws.sort();
+        Self { runs, flaws, matched, mismatches }
+    }
+}
+
+impl Run<'_> {
+    /// Why the run is no evidence. The runner says so too, but a pass should not rest on that.
+    pub fn doubt(&self, campaign: &Campaign) -> Option<String> {
+        let facts = self.facts;
+        let mut declared = campaign.invariants.keys().map(ToString::to_string);
+        if let Some(doubt) = facts.doubt() {
+            Some(doubt)
+        } else if facts.fired.is_empty() {
+            Some("no fault fired".into())
+        } else if facts.acknowledged < campaign.workload.min_acknowledged.max(1) {
+            Some("too few operations were acknowledged".into())
+        } else if campaign.invariants.is_empty() {
+            Some("the campaign declares no invariant".into())
+        } else {
+            let unchecked = declared.find(|name| !facts.invariants.contains_key(name))?;
+            Some(format!("{unchecked} was not checked"))
+        }
+    }
+
+    /// The values outside `ship` that the scenario used, as `name=value`.
+    pub fn probes(&self, campaign: &Campaign) -> impl Iterator<Item = String> {
+        self.scenario.config.iter().filter_map(|(name, value)| {
+            let shipped = campaign.config.get(name)?.ship.contains(value);
+            (!shipped).then(|| format!("{name}={value}"))
+        })
+    }
+
+    /// The probe values and untolerated faults that put this run outside what `invariant` promises.
+    /// With none, a break is a finding.
+    pub fn excuses(&self, campaign: &Campaign, invariant: &str) -> BTreeSet<String> {
+        let declared = campaign.invariants.iter().find(|(name, _)| name.to_string() == invariant);
+        let tolerated = declared.and_then(|(_, invariant)| invariant.tolerates.as_ref());
+        let fired = self.facts.fired.iter().map(|fired| fired.kind);
+        let outside = fired.filter(|kind| tolerated.is_some_and(|kinds| !kinds.contains(kind)));
+        self.probes(campaign).chain(outside.map(|kind| kind.to_string())).collect()
+    }
+
+    pub fn has_hazard(&self, campaign: &Campaign) -> bool {
+        self.facts.breaks().any(|(invariant, _)| !self.excuses(campaign, invariant).is_empty())
+    }
+}

@@ -1,0 +1,137 @@
+//! Which scenarios a seed calls for.
+//!
+//! A verifier regenerates the plan of old evidence, so any change to what is drawn here, or to the
+//! order of the draws, needs a new `PLAN_VERSION` beside this one.
+
+mod cover;
+mod schedule;
+
+use faultgate_corpus::campaign::{Campaign, Subject, Value};
+use faultgate_corpus::record::{Phase, Slot};
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::{Digest, Rng, Seed};
+use serde::{Deserialize, Serialize};
+
+use self::schedule::Profile;
+use crate::{MAX_CELLS, Policy, bound, cells};
+
+pub const PLAN_VERSION: u32 = 1;
+
+/// The most scenarios in one phase.
+pub const MAX_SCENARIOS: u32 = 100_000;
+
+const MAX_STEPS: u32 = 1_000;
+
+/// The sizes of phases, where the user overrides the policy. 0 skips a phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    pub estimate: Option<u32>,
+    pub cover: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Planned {
+    pub slot: Slot,
+    pub scenario: Scenario,
+}
+
+/// Scenarios in the order of their slots. It reads as a slice; only [`plan`] makes one.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Plan(Vec<Planned>);
+
+impl Plan {
+    pub fn scenario(&self, slot: Slot) -> Option<&Scenario> {
+        let index = self.0.binary_search_by_key(&slot, |planned| planned.slot).ok()?;
+        Some(&self.0[index].scenario)
+    }
+
+    pub fn count(&self, phase: Phase) -> u32 {
+        self.0.iter().filter(|planned| planned.slot.phase == phase).count() as u32
+    }
+}
+
+impl std::ops::Deref for Plan {
+    type Target = [Planned];
+
+    fn deref(&self) -> &[Planned] {
+        &self.0
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PlanError {
+    #[error("the {0} phase may hold at most {MAX_SCENARIOS} scenarios")]
+    TooManyScenarios(Phase),
+    #[error("the campaign has more than {MAX_CELLS} cells; mark fewer parameters as high-impact")]
+    TooManyCells,
+    #[error("no fault can be drawn: see `families`, `except` and `max_down` under [faults]")]
+    NoFaults,
+    #[error("a campaign needs at least one node, and a `per_scenario` from 1 to {MAX_STEPS}")]
+    BadSize,
+    #[error("[config.{0}] needs at least one `ship` value, and numbers that are finite")]
+    BadValues(String),
+}
+
+/// Identical inputs repeat the verdict, and nobody gets to pick a lucky seed.
+pub fn default_seed(campaign: &Campaign, subjects: &[Subject]) -> Seed {
+    let mut subjects = subjects.to_vec();
+    subjects.sort();
+    Seed::from_digest(Digest::of_json(&(campaign.digest(), subjects)))
+}
+
+/// A larger budget extends a phase and leaves its earlier scenarios as they were.
+pub fn plan(
+    campaign: &Campaign,
+    policy: &Policy,
+    seed: Seed,
+    budget: Budget,
+) -> Result<Plan, PlanError> {
+    check(campaign)?;
+    let profile = Profile::of(campaign).ok_or(PlanError::NoFaults)?;
+    let draws = budget
+        .estimate
+        .or_else(|| bound::scenarios_needed(1, policy.theta_p, policy.confidence))
+        .filter(|count| *count <= MAX_SCENARIOS)
+        .ok_or(PlanError::TooManyScenarios(Phase::Estimate))?;
+    let estimate: Vec<_> = (0..draws).map(|i| estimate(campaign, &profile, seed, i)).collect();
+    let cover = cover::scenarios(campaign, &profile, policy, seed, budget.cover)?;
+
+    // The seed has already made a phase's first scenarios a random sample of it.
+    let alternating = (0..estimate.len().max(cover.len()))
+        .flat_map(|index| estimate.get(index).into_iter().chain(cover.get(index)));
+    let repeats = alternating.take(policy.repeats as usize).cloned().collect();
+
+    let phases = [(Phase::Estimate, estimate), (Phase::Cover, cover), (Phase::Repeat, repeats)];
+    let planned = phases.into_iter().flat_map(|(phase, scenarios)| {
+        let place = move |(index, scenario)| Planned { slot: Slot { phase, index }, scenario };
+        (0..).zip(scenarios).map(place)
+    });
+    Ok(Plan(planned.collect()))
+}
+
+/// A verifier plans from a campaign that no loader has checked.
+fn check(campaign: &Campaign) -> Result<(), PlanError> {
+    if campaign.system.nodes == 0 || !(1..=MAX_STEPS).contains(&campaign.faults.per_scenario) {
+        return Err(PlanError::BadSize);
+    }
+    for (name, parameter) in &campaign.config {
+        let unusable = |value: &Value| matches!(value, Value::Float(float) if !float.is_finite());
+        if parameter.ship.is_empty() || parameter.ship.iter().chain(&parameter.probe).any(unusable)
+        {
+            return Err(PlanError::BadValues(name.clone()));
+        }
+    }
+    let most_settings = MAX_CELLS / campaign.faults.families.len().max(1);
+    match cells::settings(campaign).nth(most_settings) {
+        Some(_) => Err(PlanError::TooManyCells),
+        None => Ok(()),
+    }
+}
+
+fn estimate(campaign: &Campaign, profile: &Profile, seed: Seed, index: u32) -> Scenario {
+    let rng = &mut Rng::new(seed.derive("estimate", index.into()));
+    let parameters = campaign.config.iter();
+    let config = parameters.map(|(name, p)| (name.clone(), rng.pick(&p.ship).clone())).collect();
+    Scenario { seed: Seed(rng.next_u64()), config, steps: profile.draw(rng) }
+}

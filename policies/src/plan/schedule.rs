@@ -1,0 +1,243 @@
+//! Drawing fault schedules from a campaign's fault profile.
+
+use std::collections::BTreeSet;
+
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::fault::{Family, Fault, FaultKind, Shape};
+use faultgate_corpus::scenario::{Edge, IoKind, Moment, Step, Target, Trigger};
+use faultgate_corpus::{NodeId, Rng, VirtualTime};
+
+pub struct Profile<'a> {
+    campaign: &'a Campaign,
+    kinds: Vec<FaultKind>,
+    roles: Vec<&'a String>,
+}
+
+/// What must happen before a fault touches anything, from the most certain to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Needs {
+    /// A running node that talks to its peers.
+    BusyNode,
+    Write,
+    Sync,
+    /// A lost packet, traffic between two particular nodes, or a file that grows.
+    Luck,
+}
+
+fn needs(kind: FaultKind) -> Needs {
+    match kind {
+        FaultKind::IoError => Needs::Write,
+        FaultKind::SlowSync | FaultKind::TornWrite => Needs::Sync,
+        FaultKind::Loss | FaultKind::DiskFull => Needs::Luck,
+        _ => Needs::BusyNode,
+    }
+}
+
+const BRIDGE: Fault = Fault::Partition { shape: Shape::Bridge };
+
+impl<'a> Profile<'a> {
+    /// None if the campaign allows no fault at all.
+    pub fn of(campaign: &'a Campaign) -> Option<Self> {
+        let kinds = campaign.fault_kinds();
+        let roles: BTreeSet<_> =
+            campaign.faults.roles.iter().chain(campaign.system.roles.keys()).collect();
+        (!kinds.is_empty()).then(|| Self { campaign, kinds, roles: roles.into_iter().collect() })
+    }
+
+    /// The declared families that have a kind to draw.
+    pub fn families(&self) -> Vec<Family> {
+        families_of(&self.kinds)
+    }
+
+    /// One independent draw. A scenario in which nothing fires is wasted, so its first step is the
+    /// earliest, which nothing can defer, aims at a node by time, and has a fault that is sure.
+    pub fn draw(&self, rng: &mut Rng) -> Vec<Step> {
+        let faults = self.faults(rng);
+        let (start, end) = self.window();
+        let mut times: Vec<_> = faults.iter().map(|_| rng.millis_within(start, end)).collect();
+        times.sort();
+        let limits = &self.campaign.faults;
+        let mut steps = Vec::new();
+        for (fault, at) in faults.into_iter().zip(times) {
+            let (when, on) = if steps.is_empty() {
+                (Trigger::Time { at }, self.node(rng))
+            } else {
+                self.aim(rng, at, &steps)
+            };
+            let lasts = rng.millis_within(limits.shortest, limits.longest);
+            steps.push(Step { when, on, fault, lasts });
+        }
+        steps
+    }
+
+    /// A sure step of each of `families`. Each has a stretch of the workload to itself and the
+    /// next node in turn, so that none waits for `max_down` or for a node that is still starting.
+    pub fn one_of_each(&self, rng: &mut Rng, mut families: Vec<Family>) -> Vec<Step> {
+        rng.shuffle(&mut families);
+        let (start, end) = self.window();
+        let quarter = (end - start).0 / families.len() as u64 / 4;
+        let limits = &self.campaign.faults;
+        let longest = limits.longest.min(VirtualTime(2 * quarter)).max(limits.shortest);
+        let nodes = u64::from(self.campaign.system.nodes);
+        let first_node = rng.below(nodes);
+        let step = |(turn, family): (u64, Family)| {
+            let from = start + VirtualTime(4 * quarter * turn);
+            Step {
+                when: Trigger::Time { at: rng.millis_within(from, from + VirtualTime(quarter)) },
+                on: Target::Node(NodeId(((first_node + turn) % nodes) as u8)),
+                fault: self.surest(rng, &self.promised(family)),
+                lasts: rng.millis_within(limits.shortest, longest),
+            }
+        };
+        (0..).zip(families).map(step).collect()
+    }
+
+    /// The family's kinds that every invariant tolerates, or all of them if there are none: a
+    /// scenario that ends in a hazard tests no cell.
+    fn promised(&self, family: Family) -> Vec<FaultKind> {
+        let all = kinds_in(&self.kinds, family);
+        let promises = || self.campaign.invariants.values().filter_map(|i| i.tolerates.as_ref());
+        let tolerated = |kind: &FaultKind| promises().all(|kinds| kinds.contains(kind));
+        if all.iter().any(tolerated) { all.into_iter().filter(tolerated).collect() } else { all }
+    }
+
+    /// Leaves time before the faults for something to lose, and after them for steps to fire.
+    fn window(&self) -> (VirtualTime, VirtualTime) {
+        let twentieth = self.campaign.workload.duration.0 / 20;
+        (VirtualTime(twentieth), VirtualTime(16 * twentieth))
+    }
+
+    /// Uniform draws, reordered so that a sure one leads. Only a list without one gains one.
+    fn faults(&self, rng: &mut Rng) -> Vec<Fault> {
+        let most = self.campaign.faults.per_scenario as usize;
+        let count = rng.within(1..=most as u64);
+        let mut faults: Vec<_> = (0..count).map(|_| self.fault(rng, &self.kinds)).collect();
+        let best = self.kinds.iter().copied().map(needs).min();
+        match faults.iter().position(|f| Some(needs(f.kind())) == best && *f != BRIDGE) {
+            Some(sure) => faults.swap(0, sure),
+            // With room for one step only, replacing it would leave declared kinds out altogether.
+            None if most == 1 => {}
+            None => {
+                faults.insert(0, self.surest(rng, &self.kinds));
+                faults.truncate(most);
+            }
+        }
+        faults
+    }
+
+    fn surest(&self, rng: &mut Rng, kinds: &[FaultKind]) -> Fault {
+        let best = kinds.iter().copied().map(needs).min();
+        let kinds: Vec<_> = kinds.iter().copied().filter(|k| Some(needs(*k)) == best).collect();
+        match self.fault(rng, &kinds) {
+            BRIDGE => Fault::Partition { shape: Shape::Full },
+            fault => fault,
+        }
+    }
+
+    fn fault(&self, rng: &mut Rng, kinds: &[FaultKind]) -> Fault {
+        let family = *rng.pick(&families_of(kinds));
+        match *rng.pick(&kinds_in(kinds, family)) {
+            FaultKind::Crash => Fault::Crash,
+            FaultKind::PowerLoss => Fault::PowerLoss,
+            FaultKind::Blackout => Fault::Blackout,
+            FaultKind::Pause => Fault::Pause,
+            FaultKind::Restart => Fault::Restart,
+            FaultKind::Wipe => Fault::Wipe,
+            FaultKind::Partition => {
+                let shapes = [Shape::Full, Shape::Inbound, Shape::Outbound, Shape::Bridge];
+                let possible = if self.campaign.system.nodes < 3 { 3 } else { 4 };
+                Fault::Partition { shape: *rng.pick(&shapes[..possible]) }
+            }
+            FaultKind::Delay => Fault::Delay { by: millis(rng, 5, 2_000) },
+            FaultKind::Loss => Fault::Loss { percent: log_uniform(rng, 5, 70) as u8 },
+            FaultKind::Reset => Fault::Reset,
+            FaultKind::SlowSync => Fault::SlowSync { by: millis(rng, 10, 2_000) },
+            FaultKind::IoError => Fault::IoError,
+            FaultKind::DiskFull => Fault::DiskFull,
+            FaultKind::TornWrite => Fault::TornWrite,
+            FaultKind::ClockSkew => Fault::ClockSkew { millis: signed(rng, 10, 600_000) },
+            FaultKind::ClockJump => Fault::ClockJump { millis: signed(rng, 10, 600_000) },
+            FaultKind::ClockDrift => Fault::ClockDrift { percent: signed(rng, 1, 50) as i8 },
+        }
+    }
+
+    fn aim(&self, rng: &mut Rng, at: VirtualTime, earlier: &[Step]) -> (Trigger, Target) {
+        let on = if !self.roles.is_empty() && rng.chance(1, 2) {
+            Target::Role((*rng.pick(&self.roles)).clone())
+        } else {
+            self.node(rng)
+        };
+        match rng.below(3) {
+            0 => (Trigger::Time { at }, on),
+            1 => {
+                use IoKind::*;
+                // Renames are rare in a running system, so most steps that wait for one never fire.
+                let op = if rng.chance(1, 10) {
+                    Rename
+                } else {
+                    *rng.pick(&[Write, Sync, Send, Receive])
+                };
+                let edge = *rng.pick(&[Edge::Before, Edge::After]);
+                let nth = log_uniform(rng, 1, if op == Rename { 2 } else { 32 }) as u32;
+                (Trigger::Io { from: at, edge, op, nth, file: None }, on)
+            }
+            _ => {
+                let index = rng.below(earlier.len() as u64) as usize;
+                let moment = *rng.pick(&[Moment::Began, Moment::Ended]);
+                let when = Trigger::Step { step: index + 1, moment, delay: millis(rng, 1, 2_000) };
+                // The same target, just after its fault ended, is in its recovery code.
+                let again = moment == Moment::Ended && rng.chance(1, 2);
+                (when, if again { earlier[index].on.clone() } else { on })
+            }
+        }
+    }
+
+    fn node(&self, rng: &mut Rng) -> Target {
+        Target::Node(NodeId(rng.below(self.campaign.system.nodes.into()) as u8))
+    }
+}
+
+fn families_of(kinds: &[FaultKind]) -> Vec<Family> {
+    kinds.iter().map(|kind| kind.family()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn kinds_in(kinds: &[FaultKind], family: Family) -> Vec<FaultKind> {
+    kinds.iter().copied().filter(|kind| kind.family() == family).collect()
+}
+
+/// Each value's chance is proportional to its inverse. Floats could round differently elsewhere,
+/// so this picks an octave, then a value in it, and rejects the excess.
+fn log_uniform(rng: &mut Rng, low: u64, high: u64) -> u64 {
+    loop {
+        let octave = 1 << rng.within(low.ilog2().into()..=high.ilog2().into());
+        let value = octave + rng.below(octave);
+        if (low..=high).contains(&value) && rng.chance(octave, value) {
+            return value;
+        }
+    }
+}
+
+fn millis(rng: &mut Rng, low: u64, high: u64) -> VirtualTime {
+    VirtualTime::from_millis(log_uniform(rng, low, high))
+}
+
+fn signed(rng: &mut Rng, low: u64, high: u64) -> i64 {
+    log_uniform(rng, low, high) as i64 * rng.pick(&[1, -1])
+}
+
+#[cfg(test)]
+mod tests {
+    use faultgate_corpus::Seed;
+
+    use super::*;
+
+    #[test]
+    fn each_decade_of_an_amount_is_equally_likely() {
+        let mut rng = Rng::new(Seed(1));
+        let mut decades = [0; 3];
+        for _ in 0..9_000 {
+            decades[log_uniform(&mut rng, 100, 99_999).ilog10() as usize - 2] += 1;
+        }
+        assert!(decades.iter().all(|count| (2_800..3_200).contains(count)), "{decades:?}");
+    }
+}

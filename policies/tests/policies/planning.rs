@@ -1,0 +1,164 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use faultgate_corpus::campaign::{Impact, Subject, Value};
+use faultgate_corpus::fault::{Fault, FaultKind, Shape};
+use faultgate_corpus::record::Phase;
+use faultgate_corpus::scenario::{Scenario, Target, Trigger};
+use faultgate_corpus::scenario_file::{SCENARIO_VERSION, ScenarioFile};
+use faultgate_policies::{MAX_SCENARIOS, PLAN_VERSION, PlanError, decide, default_seed};
+
+use super::*;
+
+fn phase(plan: &Plan, phase: Phase) -> Vec<&Scenario> {
+    plan.iter().filter(|planned| planned.slot.phase == phase).map(|p| &p.scenario).collect()
+}
+
+/// Old evidence stops verifying if this changes. Add a plan version; do not edit the digest.
+#[test]
+fn the_first_version_of_the_plan_is_frozen() {
+    let digest = Digest::of_json(&planned(&campaign(), None, None));
+    assert_eq!((PLAN_VERSION, digest.short().as_str()), (1, "f463ffca5e71"));
+}
+
+#[test]
+fn a_larger_budget_extends_each_phase() {
+    let usual = planned(&campaign(), None, None);
+    let small = planned(&campaign(), Some(5), Some(3));
+    let large = planned(&campaign(), Some(200), Some(60));
+    for each in [Phase::Estimate, Phase::Cover, Phase::Repeat] {
+        assert!(phase(&usual, each).starts_with(&phase(&small, each)));
+        assert!(phase(&large, each).starts_with(&phase(&usual, each)));
+    }
+    let sizes = |plan: &Plan| [Phase::Estimate, Phase::Cover, Phase::Repeat].map(|p| plan.count(p));
+    assert_eq!(usual.count(Phase::Estimate), 93);
+    assert_eq!((sizes(&small), sizes(&large)), ([5, 3, 3], [200, 60, 3]));
+    assert_eq!(sizes(&planned(&campaign(), Some(0), Some(2))), [0, 2, 2]);
+    assert!(planned(&campaign(), Some(0), Some(0)).is_empty());
+}
+
+#[test]
+fn the_default_seed_follows_the_campaign_and_the_binaries() {
+    let subject = |name: &str, bytes| Subject { name: name.into(), sha256: Digest::of(bytes) };
+    let seed = default_seed(&campaign(), &[subject("a", b"1"), subject("b", b"2")]);
+    assert_eq!(seed, default_seed(&campaign(), &[subject("b", b"2"), subject("a", b"1")]));
+    assert_ne!(seed, default_seed(&campaign(), &[subject("a", b"1"), subject("b", b"3")]));
+    let mut other = campaign();
+    other.system.nodes = 5;
+    assert_ne!(seed, default_seed(&other, &[subject("a", b"1"), subject("b", b"2")]));
+}
+
+#[test]
+fn the_estimate_phase_draws_the_whole_profile_evenly() {
+    let plan = planned(&campaign(), Some(4_000), Some(0));
+    let scenarios = phase(&plan, Phase::Estimate);
+    let steps: Vec<_> = scenarios.iter().flat_map(|scenario| &scenario.steps).collect();
+    assert!((13_600..15_000).contains(&steps.len()), "{}", steps.len());
+    for kind in FaultKind::ALL {
+        let siblings = FaultKind::ALL.iter().filter(|k| k.family() == kind.family()).count();
+        let drawn = steps.iter().filter(|step| step.fault.kind() == kind).count();
+        let share = (drawn * 4 * siblings) as f64 / steps.len() as f64;
+        assert!((0.85..1.15).contains(&share), "{kind} has {share} of its share");
+    }
+    let mut configs = BTreeMap::<_, u32>::new();
+    for scenario in &scenarios {
+        *configs.entry(Digest::of_json(&scenario.config)).or_default() += 1;
+    }
+    assert_eq!(configs.len(), 8);
+    assert!(configs.values().all(|count| (430..570).contains(count)), "{configs:?}");
+    assert_eq!(scenarios.iter().map(|s| s.seed).collect::<BTreeSet<_>>().len(), 4_000);
+    assert!(steps.iter().any(|step| step.on == Target::Role("leader".into())));
+    assert!(steps.iter().any(|step| matches!(step.when, Trigger::Io { .. })));
+    assert!(steps.iter().any(|step| matches!(step.when, Trigger::Step { .. })));
+    assert!(steps.iter().all(|step| (200..=5_000).contains(&step.lasts.as_millis())));
+}
+
+#[test]
+fn the_first_step_is_the_earliest_and_waits_for_nothing() {
+    for scenario in phase(&planned(&campaign(), Some(2_000), Some(0)), Phase::Estimate) {
+        let first = &scenario.steps[0];
+        let (Trigger::Time { at: start }, Target::Node(_)) = (&first.when, &first.on) else {
+            panic!("{first:?}");
+        };
+        assert!(scenario.steps.len() <= 6);
+        assert_ne!(first.fault.kind().family(), FaultKind::IoError.family());
+        assert_ne!(first.fault.kind(), FaultKind::Loss);
+        assert_ne!(first.fault, Fault::Partition { shape: Shape::Bridge });
+        for step in &scenario.steps {
+            if let Trigger::Time { at } | Trigger::Io { from: at, .. } = step.when {
+                assert!(*start <= at && at <= VirtualTime::from_secs(16));
+            }
+        }
+    }
+}
+
+#[test]
+fn every_scenario_fits_its_cluster_and_is_a_valid_scenario_file() {
+    for (nodes, per_scenario) in [(1, 6), (2, 1), (5, 9)] {
+        let mut campaign = campaign();
+        (campaign.system.nodes, campaign.faults.per_scenario) = (nodes, per_scenario);
+        campaign.faults.except.insert(FaultKind::Crash);
+        for Planned { scenario, .. } in planned(&campaign, Some(150), None).iter() {
+            assert!((1..=per_scenario as usize).contains(&scenario.steps.len()));
+            for step in &scenario.steps {
+                assert!(campaign.fault_kinds().contains(&step.fault.kind()));
+                assert!(nodes > 2 || step.fault != Fault::Partition { shape: Shape::Bridge });
+            }
+            let file = ScenarioFile {
+                version: SCENARIO_VERSION,
+                scenario: scenario.clone(),
+                expected: None,
+                subjects: Vec::new(),
+                campaign: campaign.clone(),
+            };
+            assert_eq!(ScenarioFile::parse("s", &file.to_toml()).unwrap(), file);
+        }
+    }
+}
+
+#[test]
+fn the_cover_phase_fills_every_cell_even_if_any_one_scenario_is_inconclusive() {
+    for (per_scenario, most) in [(6, 16), (3, 24), (1, 56)] {
+        let mut campaign = campaign();
+        campaign.faults.per_scenario = per_scenario;
+        let plan = planned(&campaign, Some(0), None);
+        assert!(plan.count(Phase::Cover) <= most, "{}", plan.count(Phase::Cover));
+        for index in 0..plan.len() {
+            let mut records = clean_records(&plan);
+            records[index].facts.inconclusive = Some("unsupported call".into());
+            assert_eq!(decide(&campaign, &policy(), &plan, &records).untested_cells, []);
+        }
+    }
+}
+
+#[test]
+fn probe_values_come_last_and_only_in_the_cover_phase() {
+    let plan = planned(&campaign(), None, None);
+    let probing = plan.iter().filter(|p| p.scenario.config["sync"] == Value::Bool(false));
+    let slots: Vec<_> = probing.map(|planned| (planned.slot.phase, planned.slot.index)).collect();
+    let cover = plan.count(Phase::Cover);
+    assert_eq!(slots, [(Phase::Cover, cover - 2), (Phase::Cover, cover - 1)]);
+}
+
+#[test]
+fn impossible_plans_are_refused() {
+    let error = |change: &dyn Fn(&mut Campaign, &mut Policy, &mut Budget)| {
+        let (mut campaign, mut policy, mut budget) = (campaign(), policy(), Budget::default());
+        change(&mut campaign, &mut policy, &mut budget);
+        plan(&campaign, &policy, Seed(1), budget).unwrap_err()
+    };
+    let too_many = PlanError::TooManyScenarios;
+    assert_eq!(error(&|_, _, b| b.estimate = Some(MAX_SCENARIOS + 1)), too_many(Phase::Estimate));
+    assert_eq!(error(&|_, _, b| b.cover = Some(u32::MAX)), too_many(Phase::Cover));
+    assert_eq!(error(&|_, p, _| p.theta_p = 1e-9), too_many(Phase::Estimate));
+    assert_eq!(error(&|c, _, _| c.faults.except = FaultKind::ALL.into()), PlanError::NoFaults);
+    assert_eq!(error(&|c, _, _| c.faults.per_scenario = 0), PlanError::BadSize);
+    let nan = |c: &mut Campaign| c.config.get_mut("log").unwrap().ship.push(Value::Float(f64::NAN));
+    assert_eq!(error(&|c, _, _| nan(c)), PlanError::BadValues("log".into()));
+    let wide = |campaign: &mut Campaign| {
+        for parameter in campaign.config.values_mut() {
+            parameter.ship = (0..1_000).map(Value::Integer).collect();
+            parameter.impact = Impact::High;
+        }
+    };
+    assert_eq!(error(&|c, _, _| wide(c)), PlanError::TooManyCells);
+}
