@@ -1,1 +1,4 @@
 //! Campaign files, and running their scenarios.
+
+pub mod dirs;
+pub mod template;
