@@ -1,0 +1,42 @@
+//! Bounds on work. They count steps and bytes, never time, so that an answer repeats.
+
+use std::fmt;
+
+/// Steps of work that a check may take unless it is given another budget.
+pub const DEFAULT_BUDGET: u64 = 100_000_000;
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    left: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exhausted {
+    Steps,
+    Memory,
+}
+
+impl Budget {
+    pub fn new(steps: u64) -> Self {
+        Self { left: steps }
+    }
+
+    pub fn left(&self) -> u64 {
+        self.left
+    }
+
+    pub fn spend(&mut self, steps: usize) -> Result<(), Exhausted> {
+        let left = self.left.checked_sub(steps as u64);
+        self.left = left.unwrap_or(0);
+        left.map(drop).ok_or(Exhausted::Steps)
+    }
+}
+
+impl fmt::Display for Exhausted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Steps => "the check used up its budget of steps",
+            Self::Memory => "the check reached its limit on memory",
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! One key that holds a string, which can also be appended to.
+//!
+//! Concurrent appends make a different string in each order. Only prefixes of strings that were
+//! observed can matter, so all the others are one state.
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::machine::{DEAD, Duty, Machine, Op, State};
+use super::register::swap_values;
+use super::{Compiled, op};
+use crate::Model;
+use crate::budget::{Budget, Exhausted};
+use crate::operation::{Malformed, Operation};
+use crate::text::brief;
+
+const ABSENT: State = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Action<'a> {
+    Read(State),
+    Write(State),
+    Swap(State, State),
+    Append(&'a str),
+}
+
+/// The first `length` bytes of `observed[first..end]`, which are all that start so.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Prefix {
+    first: usize,
+    end: usize,
+    length: usize,
+}
+
+pub(super) struct Text<'a> {
+    /// Sorted.
+    observed: Vec<&'a [u8]>,
+    /// By state. To an append, an absent key is the empty string.
+    prefixes: Vec<Prefix>,
+    states: FxHashMap<Prefix, State>,
+    absent_is_empty: bool,
+}
+
+pub(super) fn compile<'a>(
+    operations: &[Operation<'a>],
+    model: Model,
+) -> Result<Compiled<Text<'a>>, Malformed> {
+    let mut observed = Vec::new();
+    for operation in operations {
+        let value = match operation.f {
+            "cas" => swap_values(operation)?[0],
+            _ if operation.is_read() => operation.result,
+            _ => continue,
+        };
+        observed.push(value.as_str().unwrap_or_default().as_bytes());
+    }
+    observed.sort_unstable();
+    observed.dedup();
+    let mut machine = Text {
+        prefixes: vec![Prefix { first: 0, end: observed.len(), length: 0 }],
+        observed,
+        states: FxHashMap::default(),
+        absent_is_empty: model == Model::KvAppend,
+    };
+
+    let mut ops = Vec::with_capacity(operations.len());
+    for (source, operation) in operations.iter().enumerate() {
+        let no_string = |value: &Value| {
+            let problem = format!("a key that is appended to holds strings, not {}", brief(value));
+            if operation.is_read() {
+                operation.bad_result(problem)
+            } else {
+                operation.bad_argument(problem)
+            }
+        };
+        let mut state = |value: &Value| match value {
+            Value::Null => Ok(ABSENT),
+            Value::String(text) => Ok(machine.extended(ABSENT, text)),
+            _ => Err(no_string(value)),
+        };
+        let action = match operation.f {
+            "append" => {
+                let suffix = operation.given()?;
+                Action::Append(suffix.as_str().ok_or_else(|| no_string(suffix))?)
+            }
+            "write" | "put" => Action::Write(state(operation.given()?)?),
+            "cas" => {
+                let [expected, new] = swap_values(operation)?;
+                Action::Swap(state(expected)?, state(new)?)
+            }
+            _ => Action::Read(state(operation.result)?),
+        };
+        ops.push(op(source, operation, action));
+    }
+    Ok(Compiled { machine, ops })
+}
+
+impl Text<'_> {
+    fn extended(&mut self, state: State, suffix: &str) -> State {
+        let Some(&Prefix { first, end, length }) = self.prefixes.get(state as usize) else {
+            return DEAD;
+        };
+        if self.absent_is_empty && suffix.is_empty() {
+            return state;
+        }
+        let (candidates, suffix) = (&self.observed[first..end], suffix.as_bytes());
+        let before = candidates.partition_point(|text| &text[length..] < suffix);
+        let count = candidates[before..].partition_point(|text| text[length..].starts_with(suffix));
+        if count == 0 {
+            return DEAD;
+        }
+        let first = first + before;
+        let prefix = Prefix { first, end: first + count, length: length + suffix.len() };
+        *self.states.entry(prefix).or_insert_with(|| {
+            self.prefixes.push(prefix);
+            self.prefixes.len() as State - 1
+        })
+    }
+}
+
+impl<'a> Machine for Text<'a> {
+    type Action = Action<'a>;
+
+    fn start(&self) -> State {
+        ABSENT
+    }
+
+    fn step(&mut self, state: State, action: Action) -> Option<State> {
+        match action {
+            Action::Read(value) => (state == value).then_some(state),
+            Action::Write(value) => Some(value),
+            Action::Swap(expected, new) => (state == expected).then_some(new),
+            Action::Append(suffix) => Some(self.extended(state, suffix)),
+        }
+    }
+
+    fn only_reads(&self, action: Action) -> bool {
+        matches!(action, Action::Read(_))
+    }
+
+    fn needs(&self, action: Action) -> Option<State> {
+        match action {
+            Action::Read(value) | Action::Swap(value, _) => Some(value),
+            Action::Write(_) | Action::Append(_) => None,
+        }
+    }
+
+    fn writes(&self, action: Action) -> Option<State> {
+        match action {
+            Action::Write(value) | Action::Swap(_, value) => Some(value),
+            Action::Read(_) | Action::Append(_) => None,
+        }
+    }
+
+    fn prune(&self, ops: &mut Vec<Op<Action<'a>>>, _: &mut Budget) -> Result<(), Exhausted> {
+        ops.retain(|op| op.duty == Duty::Required || self.writes(op.action) != Some(DEAD));
+        Ok(())
+    }
+
+    fn footprint(&self) -> usize {
+        self.prefixes.len() * 5 * size_of::<Prefix>()
+    }
+}

@@ -1,0 +1,76 @@
+//! What the search knows of a model, and of an operation.
+
+use std::hash::Hash;
+
+use crate::budget::{Budget, Exhausted};
+
+/// A model's state, interned so that the search compares and stores one word.
+pub(super) type State = u32;
+
+/// Stands for every state that no operation can use, short of overwriting it. Whatever is legal
+/// from here is legal from any state.
+pub(super) const DEAD: State = State::MAX;
+
+/// A position after every event.
+pub(super) const NEVER: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Duty {
+    /// Takes effect between `call` and `ret`.
+    Required,
+    /// Takes effect between `call` and `ret`, or not at all.
+    Excused,
+    /// Takes effect at any time after `call`, or not at all. After `ret` it is of no use.
+    Optional,
+    /// Took no effect. Kept only to explain a break.
+    Void,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Op<A> {
+    pub action: A,
+    pub duty: Duty,
+    /// Positions in the history.
+    pub call: u32,
+    pub ret: u32,
+    /// Which of its key's operations this is.
+    pub source: u32,
+}
+
+pub(super) trait Machine {
+    type Action: Copy + Eq + Hash;
+
+    fn start(&self) -> State;
+
+    /// The state after `action`, if it is legal in `state`.
+    fn step(&mut self, state: State, action: Self::Action) -> Option<State>;
+
+    /// Whether `action` changes no state at all.
+    fn only_reads(&self, action: Self::Action) -> bool;
+
+    /// The only state in which `action` is legal, if there is just one.
+    fn needs(&self, _action: Self::Action) -> Option<State> {
+        None
+    }
+
+    /// The state that `action` writes, if it is always the same.
+    fn writes(&self, _action: Self::Action) -> Option<State> {
+        None
+    }
+
+    /// Drops and narrows operations, changing the verdict on no prefix of the history. Optional
+    /// operations with equal actions must keep equal `ret`s.
+    fn prune(&self, _ops: &mut Vec<Op<Self::Action>>, _: &mut Budget) -> Result<(), Exhausted> {
+        Ok(())
+    }
+
+    /// The steps to charge for one call of `step`.
+    fn cost(&self) -> usize {
+        1
+    }
+
+    /// The bytes that interned states take.
+    fn footprint(&self) -> usize {
+        0
+    }
+}

@@ -1,0 +1,111 @@
+//! Linearizability: is there one order of the operations that respects real time and the model?
+//!
+//! A history is linearizable exactly if each key's operations are, so keys are checked apart.
+
+mod append;
+mod explain;
+mod machine;
+mod register;
+mod search;
+mod transaction;
+
+use std::collections::VecDeque;
+
+use faultgate_corpus::history::EventKind;
+use faultgate_corpus::record::Outcome;
+
+use crate::Model;
+use crate::budget::{Budget, Exhausted};
+use crate::operation::{Malformed, Operation, by_key};
+use crate::text::brief;
+use machine::{Duty, Machine, NEVER, Op};
+
+/// One key's operations, in a model's terms.
+struct Compiled<M: Machine> {
+    machine: M,
+    ops: Vec<Op<M::Action>>,
+}
+
+fn op<A>(source: usize, operation: &Operation, action: A) -> Op<A> {
+    let (duty, ret) = match operation.outcome {
+        EventKind::Ok => (Duty::Required, operation.completed as u32),
+        EventKind::Fail => (Duty::Void, operation.completed as u32),
+        EventKind::Info | EventKind::Invoke => (Duty::Optional, NEVER),
+    };
+    Op { action, duty, call: operation.invoked as u32, ret, source: source as u32 }
+}
+
+/// Tries to decide one key within a budget.
+type Attempt<'a> = Box<dyn FnMut(&mut Budget) -> Result<Outcome, Exhausted> + 'a>;
+
+fn attempt<'a>(
+    mut compiled: Compiled<impl Machine + 'a>,
+    operations: &'a [Operation],
+    steps: u64,
+) -> Attempt<'a> {
+    Box::new(move |budget| {
+        Ok(match search::decide(&mut compiled.machine, compiled.ops.clone(), budget)? {
+            None => Outcome::Holds,
+            Some(stuck) => explain::explain(&mut compiled, operations, stuck, steps),
+        })
+    })
+}
+
+pub(crate) fn check(
+    operations: &[Operation],
+    model: Model,
+    steps: u64,
+) -> Result<Outcome, Malformed> {
+    operations.iter().try_for_each(|operation| admit(operation, model))?;
+    let keys = by_key(operations);
+    let mut queue = VecDeque::new();
+    for operations in &keys {
+        let attempt = if model == Model::MultiRegister {
+            attempt(transaction::compile(operations)?, operations, steps)
+        } else if model == Model::KvAppend || operations.iter().any(|op| op.f == "append") {
+            attempt(append::compile(operations, model)?, operations, steps)
+        } else {
+            attempt(register::compile(operations, model)?, operations, steps)
+        };
+        queue.push_back((operations, attempt, 0));
+    }
+
+    // Keys take turns with growing allowances, so that a hard one cannot hide another's break.
+    let mut left = steps;
+    let mut doubt = None;
+    while let Some((operations, mut attempt, tried)) = queue.pop_front() {
+        let share = left / (queue.len() as u64 + 1);
+        let wanted = u64::saturating_mul(tried, 16).max(256 * operations.len() as u64);
+        let allowance = if queue.is_empty() { left } else { wanted.min(share) };
+        let mut budget = Budget::new(allowance);
+        let outcome = if allowance > tried { attempt(&mut budget) } else { Err(Exhausted::Steps) };
+        left -= allowance - budget.left();
+        match outcome {
+            Ok(Outcome::Holds) => {}
+            Ok(broken) => return Ok(broken),
+            Err(Exhausted::Steps) if allowance > tried => {
+                queue.push_back((operations, attempt, allowance));
+            }
+            Err(exhausted) => {
+                doubt.get_or_insert(match operations[0].key {
+                    Some(key) => format!("{exhausted} on key \"{}\"", brief(key)),
+                    None => exhausted.to_string(),
+                });
+            }
+        }
+    }
+    Ok(doubt.map_or(Outcome::Holds, Outcome::Unknown))
+}
+
+fn admit(operation: &Operation, model: Model) -> Result<(), Malformed> {
+    if !model.functions().contains(&operation.f) {
+        return Err(operation.foreign_to(model));
+    }
+    // Read as one register, Jepsen's independent keys would give a false finding.
+    match operation.argument.as_array().map(Vec::as_slice) {
+        Some([_, value]) if value.is_null() && operation.is_read() && operation.key.is_none() => {
+            Err(operation.bad_argument("this read's value is [key nil]: give the key as `key`"))
+        }
+        _ => Ok(()),
+    }
+}

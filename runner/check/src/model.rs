@@ -1,0 +1,75 @@
+//! The models that a history can be checked against.
+
+use std::{fmt, str::FromStr};
+
+use crate::text::brief;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Model {
+    /// A register with compare-and-swap. In Jepsen's forms, a keyless read of nil says nothing.
+    CasRegister,
+    /// The same, but a read of nil asserts absence and a failed swap asserts a mismatch.
+    CasRegisterStrict,
+    /// Keys that start absent.
+    #[default]
+    KeyValue,
+    /// Keys that start as the empty string.
+    KvAppend,
+    /// Registers that start at 0, read and written in atomic transactions.
+    MultiRegister,
+    Mutex,
+    /// Acknowledged members are never lost.
+    Set,
+}
+
+impl Model {
+    pub const ALL: [Self; 7] = [
+        Self::CasRegister,
+        Self::CasRegisterStrict,
+        Self::KeyValue,
+        Self::KvAppend,
+        Self::MultiRegister,
+        Self::Mutex,
+        Self::Set,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CasRegister => "cas-register",
+            Self::CasRegisterStrict => "cas-register-strict",
+            Self::KeyValue => "key-value",
+            Self::KvAppend => "kv-append",
+            Self::MultiRegister => "multi-register",
+            Self::Mutex => "mutex",
+            Self::Set => "set",
+        }
+    }
+
+    /// The values of `f` that the model judges.
+    pub(crate) fn functions(self) -> &'static [&'static str] {
+        match self {
+            Self::CasRegister | Self::CasRegisterStrict => &["read", "write", "cas"],
+            Self::KeyValue | Self::KvAppend => &["read", "write", "cas", "get", "put", "append"],
+            Self::MultiRegister => &["txn"],
+            Self::Mutex => &["acquire", "release"],
+            Self::Set => &["add", "members", "read"],
+        }
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Model {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|model| model.name() == text).ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            format!("there is no model \"{}\"; the models are {names}", brief(text))
+        })
+    }
+}
