@@ -1,0 +1,80 @@
+//! Lays a file over the one that it extends: tables merge key by key, and all else replaces.
+
+use std::ops::Range;
+
+use faultgate_corpus::campaign::Value;
+use faultgate_corpus::toml_file::suggest;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
+
+pub type Item<'a> = Spanned<DeValue<'a>>;
+
+/// An offset into the sources, and what is wrong there.
+type Refusal = (usize, String);
+
+pub fn key(name: &'static str, span: Range<usize>) -> Spanned<DeString<'static>> {
+    Spanned::new(span, name.into())
+}
+
+pub fn table_mut<'t, 'a>(parent: &'t mut DeTable<'a>, key: &str) -> Option<&'t mut DeTable<'a>> {
+    match parent.get_mut(key)?.get_mut() {
+        DeValue::Table(table) => Some(table),
+        _ => None,
+    }
+}
+
+pub fn extend<'a>(base: &mut DeTable<'a>, child: DeTable<'a>) -> Result<(), Refusal> {
+    merge(base, child, &[])
+}
+
+fn merge<'a>(base: &mut DeTable<'a>, child: DeTable<'a>, path: &[&str]) -> Result<(), Refusal> {
+    match path {
+        // An inherited directory would silently win over the packages that the child names.
+        ["system"] if child.contains_key("packages") => drop(base.remove("bin")),
+        ["config", _] => stop_probing_shipped(base, &child),
+        _ => {}
+    }
+    for (key, item) in child {
+        let name: &str = key.get_ref();
+        let span = item.span();
+        let inherited = base.remove(name).map(Spanned::into_inner);
+        let value = match (item.into_inner(), path) {
+            (DeValue::Boolean(false), [section @ ("config" | "invariants")]) => {
+                if inherited.is_some() {
+                    continue;
+                }
+                let hint = suggest(name, base.keys().map(Spanned::get_ref));
+                let message =
+                    format!("{section}.{name}: `false` removes only what is inherited; {hint}");
+                return Err((span.start, message));
+            }
+            (DeValue::Table(changes), _) => {
+                let mut table = match inherited {
+                    Some(DeValue::Table(table)) => table,
+                    _ => DeTable::new(),
+                };
+                merge(&mut table, changes, &[path, &[name]].concat())?;
+                DeValue::Table(table)
+            }
+            (value, _) => value,
+        };
+        base.insert(key, Spanned::new(span, value));
+    }
+    Ok(())
+}
+
+fn stop_probing_shipped(parameter: &mut DeTable<'_>, child: &DeTable<'_>) {
+    let text = |item: &Item<'_>| {
+        Value::deserialize(ValueDeserializer::from(item.clone()))
+            .ok()
+            .map(|value| value.to_string())
+    };
+    if let Some(DeValue::Array(ship)) = child.get("ship").map(Spanned::get_ref)
+        && let Some(DeValue::Array(probe)) = parameter.get_mut("probe").map(Spanned::get_mut)
+    {
+        let shipped: std::collections::BTreeSet<_> = ship.iter().filter_map(text).collect();
+        let stays = |item: &&Item<'_>| text(item).is_none_or(|value| !shipped.contains(&value));
+        *probe = probe.iter().filter(stays).cloned().collect();
+    }
+}

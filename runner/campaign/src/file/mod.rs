@@ -1,0 +1,170 @@
+//! From a campaign file, the files that it extends and the command line to a resolved campaign.
+
+mod merge;
+mod overrides;
+mod reach;
+mod sources;
+mod system;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::path::PathBuf;
+
+use faultgate_corpus::campaign::{CAMPAIGN_VERSION, Campaign, Faults, Workload};
+use faultgate_corpus::toml_file::{FileError, Invalid};
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use merge::{Item, key, table_mut};
+pub use overrides::Overrides;
+use sources::Sources;
+pub use validate::validate;
+
+/// Families of the design for which there are no faults yet.
+const FUTURE_FAMILIES: [&str; 4] = ["message", "config", "identity", "admin"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loaded {
+    pub campaign: Campaign,
+    /// The absolute directory that holds the binaries; none if they come from the packages.
+    pub bin: Option<PathBuf>,
+}
+
+/// Resolves and validates a shipped target, a file or, by default, `./faultgate.toml`.
+pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileError> {
+    let sources = Sources::read(source)?;
+    let mut root = DeTable::new();
+    for layer in sources.layers() {
+        merge::extend(&mut root, layer?).map_err(|(at, message)| sources.at(at, message))?;
+    }
+    let bin = take_bin(&sources, &mut root)?;
+    let profiles = Variants::take::<Faults>(&sources, &mut root, "faults", "profiles")?;
+    let workloads = Variants::take::<Workload>(&sources, &mut root, "workload", "alternatives")?;
+    let own_name =
+        root.get("workload").and_then(|table| table.get_ref().get("name")?.get_ref().as_str());
+    let workload = overrides.workload(own_name.unwrap_or("default"), &workloads.names())?;
+    let family = overrides.family(&profiles.names())?;
+    profiles.apply(overrides.profile.as_deref(), &mut root);
+    workloads.apply(workload, &mut root);
+
+    let mut campaign: Campaign =
+        typed(&sources, Spanned::new(sources::NOWHERE, DeValue::Table(root.clone())))?;
+    validate(&campaign).map_err(|invalid| sources.locate(&root, &invalid))?;
+    overrides.apply(family, &mut campaign)?;
+    Ok(Loaded { campaign, bin })
+}
+
+/// Takes the checkout's paths out of the campaign, whose digest must not depend on them.
+fn take_bin(sources: &Sources, root: &mut DeTable<'_>) -> Result<Option<PathBuf>, FileError> {
+    let Some(system) = table_mut(root, "system") else { return Ok(None) };
+    if let Some(bin) = system.remove("bin") {
+        let dir = sources.dir_of(bin.span().start);
+        return Ok(Some(dir.join(typed::<PathBuf>(sources, bin)?).components().collect()));
+    }
+    let packages = system.get("packages").and_then(|packages| packages.get_ref().as_array());
+    if packages.is_some_and(|packages| !packages.is_empty()) {
+        return Ok(None);
+    }
+    Ok(system.get("binaries").map(|binaries| sources.dir_of(binaries.span().start).into()))
+}
+
+/// A section as each of its named overrides would leave it.
+struct Variants<'a> {
+    section: &'static str,
+    tables: Vec<(String, Item<'a>)>,
+}
+
+impl<'a> Variants<'a> {
+    /// Reads every variant as a `T`, so that a misspelt key shows before someone picks it.
+    fn take<T: DeserializeOwned>(
+        sources: &Sources,
+        root: &mut DeTable<'a>,
+        section: &'static str,
+        list: &str,
+    ) -> Result<Self, FileError> {
+        let mut tables = Vec::new();
+        let Some(base) = table_mut(root, section) else { return Ok(Self { section, tables }) };
+        let as_table =
+            |item: Item<'a>| {
+                let span = item.span();
+                match item.into_inner() {
+                    DeValue::Table(table) => Ok(table),
+                    _ => Err(sources
+                        .at(span.start, format!("expected a table, [{section}.{list}.NAME]"))),
+                }
+            };
+        for (name, changes) in base.remove(list).map(as_table).transpose()?.unwrap_or_default() {
+            let span = changes.span();
+            let mut table = base.clone();
+            if section == "workload" {
+                let value = Spanned::new(name.span(), DeValue::String(name.get_ref().clone()));
+                table.insert(key("name", name.span()), value);
+            }
+            table.extend(as_table(changes)?);
+            let table = Spanned::new(span, DeValue::Table(table));
+            typed::<T>(sources, table.clone())?;
+            tables.push((name.into_inner().into_owned(), table));
+        }
+        Ok(Self { section, tables })
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.tables.iter().map(|(name, _)| name.as_str()).collect()
+    }
+
+    fn apply(self, chosen: Option<&str>, root: &mut DeTable<'a>) {
+        if let Some((_, table)) = self.tables.into_iter().find(|(name, _)| Some(&**name) == chosen)
+        {
+            root.insert(key(self.section, table.span()), table);
+        }
+    }
+}
+
+fn typed<T: DeserializeOwned>(sources: &Sources, item: Item<'_>) -> Result<T, FileError> {
+    T::deserialize(toml::de::ValueDeserializer::from(item)).map_err(|error| {
+        let at = error.span().unwrap_or(sources::NOWHERE).start;
+        sources.at(at, explain(error.message()))
+    })
+}
+
+/// Adds what the types cannot know to one of serde's messages.
+fn explain(message: &str) -> String {
+    match message {
+        "missing field `invariants`" => return validate::NO_INVARIANTS.into(),
+        "missing field `blast`" => {
+            return "there is no [blast] section, and nothing runs without bounds; give it \
+                    memory, disk, processes and wall_per_scenario"
+                .into();
+        }
+        _ => {}
+    }
+    let unknown = |family: &&str| {
+        message.starts_with(&format!("unknown variant `{family}`, expected one of `process`"))
+    };
+    if let Some(family) = FUTURE_FAMILIES.into_iter().find(unknown) {
+        return format!(
+            "this version of faultgate has no `{family}` faults; \
+             its families are process, network, disk and clock"
+        );
+    }
+    // The keys that only files have are candidates too. Each table is known by its first key.
+    let file_only = [
+        ("version", "extends"),
+        ("name`, `nodes", "bin"),
+        ("families", "profiles"),
+        ("name`, `command", "alternatives"),
+    ];
+    let extra = file_only.iter().find(|(first, key)| {
+        message.contains(&format!("expected one of `{first}`"))
+            && !message.starts_with(&format!("unknown field `{key}`"))
+    });
+    let extra = extra.map(|(_, key)| format!(", `{key}`")).unwrap_or_default();
+    faultgate_corpus::toml_file::explain(&format!("{message}{extra}"))
+}
+
+fn check_version(version: u32) -> Result<(), Invalid> {
+    let message = format!("this faultgate reads version {CAMPAIGN_VERSION}, not {version}");
+    validate::require(version == CAMPAIGN_VERSION, &["version"], message)
+}

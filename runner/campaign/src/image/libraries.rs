@@ -1,0 +1,136 @@
+//! Finds the shared libraries that a binary loads at its start, in the loader's order.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use faultgate_corpus::Digest;
+
+use super::store::Store;
+use super::{elf, is_file_name};
+use crate::cache::{Context, SetupError};
+
+const LOADER: &str = "ld-linux-x86-64.so.2";
+const LOADER_PATH: &str = "/lib64/ld-linux-x86-64.so.2";
+const MAX_LIBRARIES: usize = 1_000;
+
+/// Below a prefix such as `/usr`.
+const LIB_DIRS: [&str; 3] = ["lib/x86_64-linux-gnu", "lib64", "lib"];
+const HOST_PREFIXES: [&str; 3] = ["/usr/local", "/", "/usr"];
+
+/// A file in the store, and where it came from.
+#[derive(Clone)]
+pub struct Located {
+    pub path: PathBuf,
+    pub sha256: Digest,
+}
+
+/// By soname.
+pub type Libraries = BTreeMap<String, Located>;
+
+/// Where to look besides the directories that a file names and the host's.
+#[derive(Default)]
+pub struct Search {
+    /// Unpacked packages, which expect to be at `/`.
+    roots: Vec<PathBuf>,
+    dirs: Vec<PathBuf>,
+}
+
+fn lib_dirs(prefix: impl AsRef<Path>) -> [PathBuf; 3] {
+    LIB_DIRS.map(|dir| prefix.as_ref().join(dir))
+}
+
+impl Search {
+    pub fn in_packages(roots: Vec<PathBuf>) -> Self {
+        let prefixes = roots.iter().flat_map(|root| [root.clone(), root.join("usr")]);
+        Self { dirs: prefixes.flat_map(lib_dirs).collect(), roots }
+    }
+
+    pub fn beside(bin: &Path) -> Self {
+        let bin = bin.canonicalize().unwrap_or_else(|_| bin.into());
+        let mut dirs = vec![bin.join("lib")];
+        if bin.ends_with("bin") || bin.ends_with("sbin") {
+            dirs.extend(bin.parent().into_iter().flat_map(lib_dirs));
+        }
+        dirs.insert(0, bin);
+        Self { roots: Vec::new(), dirs }
+    }
+
+    /// `found`, and all else that `binary` loads. A soname in `found` is not looked for again.
+    pub fn closure(
+        &self,
+        store: &Store,
+        binary: &Located,
+        mut found: Libraries,
+    ) -> Result<Libraries, SetupError> {
+        let mut seen = BTreeSet::new();
+        let mut queue = VecDeque::from([(binary.clone(), Vec::new())]);
+        while let Some((file, inherited)) = queue.pop_front() {
+            let refuse =
+                |why: String| SetupError::BadInput(format!("{}: {why}", file.path.display()));
+            let copy = store.object(file.sha256);
+            let Some(mut needs) = elf::needs(File::open(&copy).at(&copy)?).map_err(refuse)? else {
+                continue;
+            };
+            // A library can name a loader too, which counts only if it is run as a program.
+            match needs.interpreter.as_deref().filter(|_| file.sha256 == binary.sha256) {
+                None => {}
+                Some(LOADER_PATH) => needs.libraries.push(LOADER.into()),
+                Some(other) => {
+                    return Err(refuse(format!(
+                        "it needs the loader {other:?}, and guests have only {LOADER_PATH}; \
+                         link it against glibc, or statically"
+                    )));
+                }
+            }
+            let rpath = [self.expand(&needs.rpath, &file.path), inherited].concat();
+            let mut dirs =
+                needs.runpath.map_or_else(|| rpath.clone(), |dirs| self.expand(&dirs, &file.path));
+            dirs.extend(self.dirs.iter().cloned().chain(HOST_PREFIXES.iter().flat_map(lib_dirs)));
+            for soname in needs.libraries {
+                if !seen.insert(soname.clone()) {
+                    continue;
+                }
+                if seen.len() > MAX_LIBRARIES {
+                    return Err(refuse(format!("it needs more than {MAX_LIBRARIES} libraries")));
+                }
+                if !found.contains_key(&soname) {
+                    let path = locate(&soname, &dirs).map_err(refuse)?;
+                    found.insert(soname.clone(), Located { sha256: store.add(&path)?, path });
+                }
+                queue.push_back((found[&soname].clone(), rpath.clone()));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Drops relative entries, which would make the image depend on the current directory.
+    fn expand(&self, entries: &[String], file: &Path) -> Vec<PathBuf> {
+        let mut dirs = Vec::new();
+        for entry in entries {
+            if let Some(rest) = entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}")) {
+                dirs.extend(file.parent().map(|origin| origin.join(rest.trim_start_matches('/'))));
+            } else if let Some(below_root) = entry.strip_prefix('/') {
+                dirs.extend(self.roots.iter().map(|root| root.join(below_root)));
+                dirs.push(entry.into());
+            }
+        }
+        dirs
+    }
+}
+
+fn locate(soname: &str, dirs: &[PathBuf]) -> Result<PathBuf, String> {
+    if !is_file_name(soname) {
+        return Err(format!("it needs {soname:?} by path, which guests lack; link it by soname"));
+    }
+    // Like the loader, pass over a file of that name that is for another machine.
+    let fits = |path: &PathBuf| {
+        path.is_file() && File::open(path).is_ok_and(|file| matches!(elf::needs(file), Ok(Some(_))))
+    };
+    dirs.iter().map(|dir| dir.join(soname)).find(fits).ok_or_else(|| {
+        format!(
+            "it needs the library {soname}, which is neither with it nor on this machine; put that \
+             beside the binary, add its package to system.packages, or install it"
+        )
+    })
+}

@@ -1,0 +1,151 @@
+//! The private, hashed copy of the binaries that guests see at `/app`.
+
+mod elf;
+mod libraries;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use faultgate_corpus::Digest;
+use faultgate_corpus::campaign::{Campaign, Subject, System};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{self, Context, SetupError};
+use crate::fetch::{Fetched, fetch};
+use libraries::{Libraries, Located, Search};
+use store::Store;
+
+pub(crate) const FAULTGATE: &str = "faultgate";
+/// The names in `/app` that no binary may have.
+pub(crate) const RESERVED: [&str; 2] = [FAULTGATE, "lib"];
+
+/// Followed by its soname, this is a library's name as a subject.
+const LIBRARY_PREFIX: &str = "/app/lib/";
+/// Still the running program after a rebuild has replaced its file.
+const RUNNING: &str = "/proc/self/exe";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    /// Holds the binaries, `faultgate` and `lib/`. Nothing may write to it.
+    pub dir: PathBuf,
+    /// The binaries in the campaign's order, then their libraries by name.
+    pub subjects: Vec<Subject>,
+    /// The digest of the `faultgate` in `dir`.
+    pub faultgate: Digest,
+}
+
+impl Image {
+    /// Copies the binaries from `bin` or, with none, from the campaign's packages.
+    pub fn prepare(campaign: &Campaign, bin: Option<&Path>) -> Result<Self, SetupError> {
+        let system = &campaign.system;
+        let (paths, search) = match bin {
+            Some(bin) => (binaries_in(bin, system)?, Search::beside(bin)),
+            None => {
+                let Fetched { roots, binaries } = fetch(system)?;
+                (binaries, Search::in_packages(roots))
+            }
+        };
+        let binaries = system.binaries.iter().cloned().zip(paths);
+        Self::build(&open_store()?, binaries, &search)
+    }
+
+    /// The image of an earlier run's subjects, if the cache still has every one of them intact.
+    pub fn cached(subjects: &[Subject]) -> Result<Option<Self>, SetupError> {
+        Self::from_store(&open_store()?, subjects)
+    }
+
+    fn build(
+        store: &Store,
+        binaries: impl Iterator<Item = (String, PathBuf)>,
+        search: &Search,
+    ) -> Result<Self, SetupError> {
+        let mut subjects = Vec::new();
+        let mut libraries = Libraries::new();
+        for (name, path) in binaries {
+            let binary =
+                Located { sha256: store.add(&path)?, path: path.canonicalize().at(&path)? };
+            for (soname, library) in search.closure(store, &binary, Libraries::new())? {
+                let first = libraries.entry(soname.clone()).or_insert_with(|| library.clone());
+                if first.sha256 != library.sha256 {
+                    return Err(SetupError::BadInput(format!(
+                        "guests have one {soname}, but `{name}` needs {} and another binary {}",
+                        library.path.display(),
+                        first.path.display()
+                    )));
+                }
+            }
+            subjects.push(Subject { name, sha256: binary.sha256 });
+        }
+        subjects.extend(libraries.iter().map(|(soname, library)| Subject {
+            name: format!("{LIBRARY_PREFIX}{soname}"),
+            sha256: library.sha256,
+        }));
+        Self::assemble(store, subjects)
+    }
+
+    fn from_store(store: &Store, subjects: &[Subject]) -> Result<Option<Self>, SetupError> {
+        if subjects.is_empty() || !subjects.iter().all(|subject| store.has(subject.sha256)) {
+            return Ok(None);
+        }
+        Self::assemble(store, subjects.to_vec()).map(Some)
+    }
+
+    /// Adds faultgate, with the libraries that only it needs, to subjects that are in the store.
+    fn assemble(store: &Store, subjects: Vec<Subject>) -> Result<Self, SetupError> {
+        let mut files = BTreeMap::new();
+        let mut libraries = Libraries::new();
+        for Subject { name, sha256 } in &subjects {
+            let (file_name, is_new) = match name.strip_prefix(LIBRARY_PREFIX) {
+                Some(soname) => {
+                    let library = Located { path: store.object(*sha256), sha256: *sha256 };
+                    (soname, libraries.insert(soname.into(), library).is_none())
+                }
+                None => (name.as_str(), files.insert(name.clone(), *sha256).is_none()),
+            };
+            if !is_new || !is_file_name(file_name) || RESERVED.contains(&name.as_str()) {
+                return Err(SetupError::BadInput(format!("{name:?} cannot name a subject here")));
+            }
+        }
+        let path = std::env::current_exe().at(Path::new(RUNNING))?;
+        let own = Located { path, sha256: store.add(Path::new(RUNNING))? };
+        for (soname, library) in Search::default().closure(store, &own, libraries)? {
+            files.insert(format!("lib/{soname}"), library.sha256);
+        }
+        files.insert(FAULTGATE.into(), own.sha256);
+        let dir = store.image(&files)?;
+        store.prune()?;
+        Ok(Self { dir, subjects, faultgate: own.sha256 })
+    }
+}
+
+fn open_store() -> Result<Store, SetupError> {
+    Store::open(&cache::dir("images")?, SystemTime::now())
+}
+
+/// Where each of the system's binaries is in `bin`, which must hold them all.
+pub fn binaries_in(bin: &Path, system: &System) -> Result<Vec<PathBuf>, SetupError> {
+    let find = |name: &String| {
+        let path = bin.join(name);
+        let problem = match path.is_file().then(|| std::fs::File::open(&path)) {
+            Some(Ok(_)) => return Ok(path),
+            Some(Err(error)) => error.to_string(),
+            None => "no such file".into(),
+        };
+        Err(SetupError::BadInput(format!(
+            "the binary `{name}` is missing ({}: {problem}); \
+             build it, or name its directory with --bin DIR or system.bin",
+            path.display()
+        )))
+    };
+    system.binaries.iter().map(find).collect()
+}
+
+pub(crate) fn is_file_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..")
+        && name.len() <= 255
+        && !name.contains(|c: char| c == '/' || c.is_control())
+}

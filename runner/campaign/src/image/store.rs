@@ -1,0 +1,134 @@
+//! The image cache: files by their digest in `objects/`, hard-linked into `trees/ID/app`.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, FileTimes, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use faultgate_corpus::Digest;
+
+use crate::cache::{Context, Lock, SetupError, entries, remove_tree};
+
+/// Links share a mode, so there is only one. It also restores a bit that a download has lost.
+const FILE_MODE: u32 = 0o555;
+const DIR_MODE: u32 = 0o755;
+/// 2020-01-01, in seconds. Guests can read a file's time, so it must not vary.
+const MTIME: u64 = 1_577_836_800;
+const KEPT_UNUSED: Duration = Duration::from_secs(30 * 86_400);
+
+/// Holds the cache's lock while it lives.
+pub struct Store {
+    objects: PathBuf,
+    trees: PathBuf,
+    now: SystemTime,
+    lock: Lock,
+    /// Objects whose bytes have been hashed since the lock was taken.
+    intact: RefCell<BTreeSet<Digest>>,
+}
+
+impl Store {
+    pub fn open(dir: &Path, now: SystemTime) -> Result<Self, SetupError> {
+        let lock = Lock::take(dir)?;
+        let [objects, trees] = ["objects", "trees"].map(|name| dir.join(name));
+        fs::create_dir_all(&objects).and_then(|()| fs::create_dir_all(&trees)).at(dir)?;
+        Ok(Self { objects, trees, now, lock, intact: RefCell::default() })
+    }
+
+    pub fn object(&self, digest: Digest) -> PathBuf {
+        self.objects.join(digest.to_string())
+    }
+
+    /// Hashes the object again: evidence must never name bytes other than those that ran.
+    pub fn has(&self, digest: Digest) -> bool {
+        let path = self.object(digest);
+        let intact = self.intact.borrow().contains(&digest)
+            || path.symlink_metadata().is_ok_and(|meta| meta.is_file())
+                && hash(&path).is_ok_and(|found| found == digest)
+                && fix(&path, FILE_MODE).is_ok();
+        if intact {
+            self.intact.borrow_mut().insert(digest);
+        }
+        intact
+    }
+
+    /// Returns the digest of the store's copy, since the original may change while it is read.
+    pub fn add(&self, original: &Path) -> Result<Digest, SetupError> {
+        let digest = hash(original).at(original)?;
+        if self.has(digest) {
+            return Ok(digest);
+        }
+        let copy = self.lock.scratch().join("object");
+        let mut from = File::open(original).at(original)?;
+        File::create(&copy).and_then(|mut to| io::copy(&mut from, &mut to)).at(&copy)?;
+        let digest = hash(&copy).at(&copy)?;
+        fix(&copy, FILE_MODE).and_then(|()| fs::rename(&copy, self.object(digest))).at(&copy)?;
+        self.intact.borrow_mut().insert(digest);
+        Ok(digest)
+    }
+
+    /// A directory of exactly these objects, by their paths in it. Each must be intact.
+    pub fn image(&self, files: &BTreeMap<String, Digest>) -> Result<PathBuf, SetupError> {
+        let tree = self.trees.join(Digest::of_json(files).to_string());
+        let app = tree.join("app");
+        if !self.links_exactly(&app, files).unwrap_or(false) {
+            let fresh = self.lock.scratch().join("app");
+            fs::create_dir_all(fresh.join("lib")).at(&fresh)?;
+            for (name, digest) in files {
+                fs::hard_link(self.object(*digest), fresh.join(name)).at(&fresh.join(name))?;
+            }
+            remove_tree(&tree).and_then(|()| fs::create_dir(&tree)).at(&tree)?;
+            fs::rename(&fresh, &app).at(&app)?;
+        }
+        fix(&app.join("lib"), DIR_MODE).and_then(|()| fix(&app, DIR_MODE)).at(&app)?;
+        // The time of the directory around the image is that of its last use.
+        File::open(&tree).and_then(|dir| dir.set_modified(self.now)).at(&tree)?;
+        Ok(app)
+    }
+
+    fn links_exactly(&self, app: &Path, files: &BTreeMap<String, Digest>) -> io::Result<bool> {
+        let inode = |path: PathBuf| path.symlink_metadata().map(|meta| (meta.dev(), meta.ino()));
+        for (name, digest) in files {
+            if inode(app.join(name))? != inode(self.object(*digest))? {
+                return Ok(false);
+            }
+        }
+        Ok(entries(app)?.len() + entries(&app.join("lib"))?.len() == files.len() + 1)
+    }
+
+    /// Removes the images that no run has used for 30 days, and then objects that no image links.
+    pub fn prune(&self) -> Result<(), SetupError> {
+        let unused = |meta: Metadata| {
+            let age = meta.modified().ok().and_then(|used| self.now.duration_since(used).ok());
+            meta.is_dir() && age.is_some_and(|age| age > KEPT_UNUSED)
+        };
+        for tree in entries(&self.trees).at(&self.trees)? {
+            if tree.symlink_metadata().is_ok_and(unused) {
+                remove_tree(&tree).at(&tree)?;
+            }
+        }
+        for object in entries(&self.objects).at(&self.objects)? {
+            if object.symlink_metadata().is_ok_and(|meta| meta.is_file() && meta.nlink() == 1) {
+                fs::remove_file(&object).at(&object)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn hash(path: &Path) -> io::Result<Digest> {
+    Digest::of_reader(io::BufReader::with_capacity(1 << 16, File::open(path)?))
+}
+
+/// Leaves a file that is already right alone: another run's guests may be reading its times.
+fn fix(path: &Path, mode: u32) -> io::Result<()> {
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(MTIME);
+    let meta = path.metadata()?;
+    if meta.mode() & 0o7777 != mode || meta.modified()? != time {
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+        File::open(path)?.set_times(FileTimes::new().set_accessed(time).set_modified(time))?;
+    }
+    Ok(())
+}
