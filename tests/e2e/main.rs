@@ -1,3 +1,5 @@
 //! End-to-end tests of the `faultgate` binary.
 
+mod check;
+mod fetch;
 mod support;

@@ -1,11 +1,17 @@
 //! One module a subcommand, each with its `Args` and a `run`.
 
+mod check;
+mod fetch;
 mod guest;
 
 use crate::exit::{Exit, Stop};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Unpack a campaign's packages into the cache, and print where its binaries are
+    Fetch(fetch::Args),
+    /// Check a history file against a model
+    Check(check::Args),
     /// Run a shipped workload or probe
     #[command(hide = true)]
     Guest(guest::Args),
@@ -14,6 +20,8 @@ pub enum Command {
 impl Command {
     pub fn run(self, json: bool) -> Result<Exit, Stop> {
         match self {
+            Self::Fetch(args) => fetch::run(args, json),
+            Self::Check(args) => check::run(args, json),
             Self::Guest(args) => guest::run(args, json),
         }
     }

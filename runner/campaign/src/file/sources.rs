@@ -153,6 +153,9 @@ impl Source {
             let name = format!("{name} (shipped target)");
             return Ok(Self { name, text: (*text).into(), path: None, start: 0 });
         }
+        if wanted.is_empty() {
+            return Err(error("the name of the file or target is empty".into()));
+        }
         let mut path = dir.join(wanted);
         if path.is_dir() {
             path.push(DEFAULT_FILE);

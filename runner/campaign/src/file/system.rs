@@ -15,7 +15,8 @@ const MAX_ENTRIES: usize = 256;
 const GUEST_DIRS: [&str; 6] = ["/app", "/config", "/data", "/dev", "/proc", "/sys"];
 
 pub fn check(system: &System) -> Checked {
-    plain_name(&system.name, &["name"])?;
+    let message = "a name is one short line of text, with no `/`";
+    require(image::is_file_name(&system.name), &["name"], message)?;
     bounded("nodes", system.nodes, 1..=32)?;
     a_wait("boot_within", system.boot_within)?;
     let System { binaries, packages, mounts, start, env, files, .. } = system;

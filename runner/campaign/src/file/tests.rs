@@ -136,6 +136,7 @@ fn a_chain_is_finite_and_its_errors_name_the_right_file() {
         "a.toml:1:",
         "did you mean `etcd`",
     );
+    refused(load_files(&[("a.toml", "extends = ''")], &none), "a.toml:1:", "is empty");
     refused(child("config.sync = false"), "kv.toml:5:", "undefined value");
     let typo = KV.replace("probe", "prob");
     let files = [("a.toml", "extends = 'kv.toml'"), ("kv.toml", &typo)];
@@ -158,6 +159,7 @@ fn each_mistake_is_refused_at_its_line() {
         ("version = 2", "reads version 1, not 2"),
         ("extend = 'etcd'", "did you mean `extends`"),
         ("system.bim = 'out'", "did you mean `bin`"),
+        ("system.name = ''", "one short line"),
         ("system.nodes = 0", "0 is not from 1 to 32"),
         ("system.nodes = 33", "33 is not from 1 to 32"),
         ("system.binaries = []", "at least one"),
@@ -250,6 +252,7 @@ fn sound_campaigns_pass() {
         "invariants.linearizable.model = 'cas-register'",
         "system.mounts = ['/usr']\nworkload.command = ['/usr/bin/python3', '/app/kv']",
         "system.rejoin = []",
+        "system.name = 'Clé Store 2'",
     ] {
         assert_eq!(child(text).err(), None, "{text}");
     }

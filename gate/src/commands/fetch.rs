@@ -1,0 +1,48 @@
+//! `faultgate fetch`: gets a campaign's binaries ahead of a run, and says where they are.
+
+use faultgate_campaign::{Loaded, Overrides, SetupError};
+use serde_json::{Map, json};
+
+use crate::exit::{Exit, Stop};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A shipped target or a campaign file [default: faultgate.toml]
+    #[arg(value_name = "TARGET|FILE")]
+    source: Option<String>,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
+    let Loaded { campaign, bin } =
+        faultgate_campaign::load(args.source.as_deref(), &Overrides::default())
+            .map_err(Stop::bad_input)?;
+    let system = &campaign.system;
+    let paths = match bin {
+        Some(bin) => {
+            eprintln!("Nothing to fetch: the binaries come from {}", bin.display());
+            faultgate_campaign::binaries_in(&bin, system)?
+        }
+        None => faultgate_campaign::fetch(system)?.binaries,
+    };
+    let paths = paths.iter().map(|path| path.display().to_string());
+    if json {
+        let binaries: Map<_, _> =
+            system.binaries.iter().cloned().zip(paths.map(Into::into)).collect();
+        println!(
+            "{}",
+            json!({ "system": system.name, "campaign": campaign.digest(), "binaries": binaries })
+        );
+    } else {
+        paths.for_each(|path| println!("{path}"));
+    }
+    Ok(Exit::PASS)
+}
+
+impl From<SetupError> for Stop {
+    fn from(error: SetupError) -> Self {
+        match error {
+            SetupError::BadInput(message) => Self::bad_input(message),
+            SetupError::Unavailable(message) => Self::undecided(message),
+        }
+    }
+}
