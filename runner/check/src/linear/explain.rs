@@ -1,8 +1,8 @@
 //! Reduces a history that has no order to a few operations that contradict each other.
 //!
 //! Operations *conflict* if no order exists even when every other operation is excused: free to
-//! have taken effect or not, whatever its client was told. Merely leaving the others out would
-//! prove nothing, since any read contradicts a history without its write.
+//! have happened as reported, or not at all. Merely leaving the others out would prove nothing,
+//! since any read contradicts a history without its write.
 
 use std::cmp::Reverse;
 
@@ -16,6 +16,8 @@ use crate::operation::{Operation, broken};
 
 /// More operations than this explain nothing to a person.
 const MOST_WITNESSES: usize = 8;
+/// How many of the latest operations are cited when no small conflict is found.
+const NEIGHBOURS: usize = 3;
 
 pub(super) fn explain<M: Machine>(
     Compiled { machine, ops }: &mut Compiled<M>,
@@ -29,11 +31,15 @@ pub(super) fn explain<M: Machine>(
     let is_culprit = |op: &Op<_>| op.source == stuck.op.source && op.duty == Duty::Required;
     let culprit = earlier.iter().position(is_culprit).expect("only a required one is stuck");
 
-    let steps = steps.min(1_000_000 + 500 * earlier.len() as u64);
-    let mut conflict = Conflict { machine, ops: &earlier, members: vec![culprit] };
-    let complete = conflict.grow(&mut Budget::new(steps));
-    let Conflict { machine, members, .. } = conflict;
-    let mut others: Vec<_> = members[1..].iter().map(|&op| operation(&earlier[op])).collect();
+    let steps = steps.min(10_000_000 + 500 * earlier.len() as u64);
+    let mut suspects: Vec<_> = (0..earlier.len()).collect();
+    suspects.retain(|&i| earlier[i].duty == Duty::Required && earlier[i].ret < stuck.op.ret);
+    // The latest acknowledged write is the clearest witness.
+    suspects.sort_by_key(|&i| (machine.only_reads(earlier[i].action), Reverse(earlier[i].ret)));
+    let conflict = conflict(machine, &earlier, culprit, &suspects, &mut Budget::new(steps));
+    let complete = conflict.is_some();
+    let witnesses = conflict.unwrap_or_else(|| suspects.into_iter().take(NEIGHBOURS).collect());
+    let mut others: Vec<_> = witnesses.iter().map(|&op| operation(&earlier[op])).collect();
     others.sort_by_key(|other| other.invoked);
 
     // A reader also wants to see where the observed values came from.
@@ -46,7 +52,7 @@ pub(super) fn explain<M: Machine>(
     let origin =
         writer(&earlier[culprit]).filter(|op| op.duty != Duty::Void || !stuck.state_existed);
     let origin = origin.map(operation);
-    let readers = members[1..].iter().map(|&op| &earlier[op]);
+    let readers = witnesses.iter().map(|&op| &earlier[op]);
     let readers = readers.filter(|op| machine.only_reads(op.action));
     let context = readers.filter_map(writer).filter(|op| op.duty != Duty::Void).map(operation);
 
@@ -54,7 +60,7 @@ pub(super) fn explain<M: Machine>(
     let failed_origin = origin.filter(Operation::failed);
     let named: Vec<_> = others.iter().chain(&failed_origin).map(ToString::to_string).collect();
     let detail = if !complete {
-        format!("{culprit} fits no order of the operations before it; only some are cited")
+        format!("{culprit} fits no order of the operations before it; the latest are cited")
     } else if named.is_empty() {
         format!("no order of the operations before it allows {culprit}")
     } else {
@@ -79,52 +85,38 @@ fn symptom(culprit: &Operation, state_existed: bool, from_failed_write: bool) ->
     }
 }
 
-struct Conflict<'a, M: Machine> {
-    machine: &'a mut M,
-    ops: &'a [Op<M::Action>],
-    /// Indices into `ops`, the stuck operation first.
-    members: Vec<usize>,
-}
-
-impl<M: Machine> Conflict<'_, M> {
-    /// Adds members until they conflict, and says whether it got that far.
-    fn grow(&mut self, budget: &mut Budget) -> bool {
-        let ops = self.ops;
-        let end = ops[self.members[0]].ret;
-        let mut suspects: Vec<_> =
-            (0..ops.len()).filter(|&i| ops[i].duty == Duty::Required && ops[i].ret < end).collect();
-        // The latest acknowledged write is the clearest witness.
-        suspects.sort_by_key(|&i| (self.machine.only_reads(ops[i].action), Reverse(ops[i].ret)));
-
-        // The members and all the suspects always conflict. The last of the fewest suspects that
-        // still do is indispensable.
-        loop {
-            let (mut low, mut enough) = (0, suspects.len());
-            while low < enough {
-                let count = (low * 2).min(low.midpoint(enough));
-                match self.conflicts_with(&suspects[..count], budget) {
-                    Some(true) => enough = count,
-                    Some(false) => low = count + 1,
-                    None => return false,
-                }
+/// Suspects that conflict with the culprit, none of them dispensable. All of them together do.
+fn conflict<M: Machine>(
+    machine: &mut M,
+    ops: &[Op<M::Action>],
+    culprit: usize,
+    mut suspects: &[usize],
+    budget: &mut Budget,
+) -> Option<Vec<usize>> {
+    let mut excused = ops.to_vec();
+    for op in excused.iter_mut().filter(|op| op.duty == Duty::Required) {
+        op.duty = Duty::Excused;
+    }
+    let mut witnesses = Vec::new();
+    while witnesses.len() <= MOST_WITNESSES {
+        // Find the fewest suspects that still conflict: the last of them is indispensable.
+        let (mut low, mut enough) = (0, suspects.len());
+        while low < enough {
+            let count = (low * 2).min(low.midpoint(enough));
+            let mut trial = excused.clone();
+            for &held in [culprit].iter().chain(&witnesses).chain(&suspects[..count]) {
+                trial[held].duty = Duty::Required;
             }
-            suspects.truncate(enough);
-            match suspects.pop() {
-                None => return true,
-                Some(_) if self.members.len() == MOST_WITNESSES => return false,
-                Some(witness) => self.members.push(witness),
+            match decide(machine, trial, budget).ok()? {
+                Some(_) => enough = count,
+                None => low = count + 1,
             }
         }
+        let Some((&witness, rest)) = suspects[..enough].split_last() else {
+            return Some(witnesses);
+        };
+        witnesses.push(witness);
+        suspects = rest;
     }
-
-    fn conflicts_with(&mut self, suspects: &[usize], budget: &mut Budget) -> Option<bool> {
-        let mut ops = self.ops.to_vec();
-        for op in ops.iter_mut().filter(|op| op.duty == Duty::Required) {
-            op.duty = Duty::Excused;
-        }
-        for &held in self.members.iter().chain(suspects) {
-            ops[held].duty = Duty::Required;
-        }
-        Some(decide(self.machine, ops, budget).ok()?.is_some())
-    }
+    None
 }

@@ -43,7 +43,9 @@ impl<'a> Parser<'a> {
         loop {
             match self.peek() {
                 Some(byte) if byte == b',' || byte.is_ascii_whitespace() => self.at += 1,
-                Some(b';') => self.at += self.rest().find('\n').unwrap_or(self.rest().len()),
+                Some(b';') => {
+                    self.at += self.rest().find(['\n', '\r']).unwrap_or(self.rest().len())
+                }
                 Some(b'#') if self.rest().starts_with("#_") => {
                     self.at += 2;
                     self.value()?;

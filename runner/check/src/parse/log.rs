@@ -10,7 +10,7 @@ const LOGGERS: [&str; 2] = ["jepsen.util", "jepsen.print"];
 pub(super) fn read(reader: &mut Reader) -> Result<(), Flaw> {
     let text = reader.text;
     let (mut end, mut recognised) = (0, false);
-    for line in text.split_inclusive('\n') {
+    for line in text.split_inclusive(['\n', '\r']) {
         end += line.len();
         let Some(message) = event_in(line) else { continue };
         recognised = true;

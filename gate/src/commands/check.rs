@@ -1,0 +1,108 @@
+//! `faultgate check`: checks a history file against a model.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use faultgate_check::{DEFAULT_BUDGET, History, Model, Report};
+use faultgate_corpus::record::Outcome;
+use serde_json::{Value, json};
+
+use crate::exit::{Exit, Stop};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON lines, a JSON array, EDN or a Jepsen log; `-` is standard input
+    history: PathBuf,
+    #[arg(long, value_name = "NAME", help = model_help())]
+    model: Model,
+    /// Steps of work after which the answer is unknown
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_BUDGET)]
+    budget: u64,
+}
+
+fn model_help() -> String {
+    format!("One of {}", Model::ALL.map(Model::name).join(", "))
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
+    let stdin = args.history == Path::new("-");
+    let name = if stdin { "standard input".into() } else { args.history.display().to_string() };
+    let text = if stdin { read(io::stdin()) } else { File::open(&args.history).and_then(read) }
+        .map_err(|error| Stop::bad_input(format!("cannot read {name}: {error}")))?;
+    let bad = |error| Stop::bad_input(format!("{name}: {error}"));
+    let history = History::parse(&text).map_err(bad)?;
+    drop(text);
+    let report = faultgate_check::check(&history, args.model, args.budget).map_err(bad)?;
+
+    let output = if json {
+        as_json(&history, args.model, &report).to_string()
+    } else {
+        as_lines(&history, args.model, &report).join("\n")
+    };
+    // A reader such as `head` may leave early. The verdict stands.
+    if let Err(error) = writeln!(io::stdout(), "{output}")
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        return Err(Stop::undecided(format!("cannot print the verdict: {error}")));
+    }
+    Ok(match report.outcome {
+        Outcome::Holds => Exit::PASS,
+        Outcome::Broken(_) => Exit::FAIL,
+        Outcome::Unknown(_) => Exit::UNDECIDED,
+    })
+}
+
+fn read(source: impl Read) -> io::Result<String> {
+    // One byte past the limit is enough for the parser to refuse it.
+    io::read_to_string(source.take(History::LARGEST as u64 + 1))
+}
+
+fn as_lines(history: &History, model: Model, report: &Report) -> Vec<String> {
+    let mut lines = match &report.outcome {
+        Outcome::Holds => vec!["valid".into()],
+        Outcome::Unknown(why) => vec![format!("unknown: {why}")],
+        Outcome::Broken(broken) => {
+            let width = broken.events.last().map_or(0, |&e| history.line(e).to_string().len());
+            let cite =
+                |&e: &usize| format!("  line {:>width$}: {}", history.line(e), history.describe(e));
+            let heading = [format!("invalid: {}", broken.symptom), broken.detail.clone()];
+            heading.into_iter().chain(broken.events.iter().map(cite)).collect()
+        }
+    };
+    lines.push(format!("model: {model}; operations: {}", report.operations));
+    if report.left_out > 0 {
+        let other = if model == Model::Set { Model::KeyValue } else { Model::Set };
+        lines.push(format!("left out: {} (--model {other} checks them)", report.left_out));
+    }
+    if report.silent_reads > 0 {
+        let (count, other) = (report.silent_reads, Model::KeyValue);
+        lines.push(format!("reads of nil ignored: {count} (to --model {other} they mean absent)"));
+    }
+    lines
+}
+
+fn as_json(history: &History, model: Model, report: &Report) -> Value {
+    let mut object = match &report.outcome {
+        Outcome::Holds => json!({ "verdict": "valid" }),
+        Outcome::Unknown(why) => json!({ "verdict": "unknown", "reason": why }),
+        Outcome::Broken(broken) => {
+            let cite = |&event: &usize| {
+                let mut cited = json!(history.events()[event]);
+                cited["line"] = history.line(event).into();
+                cited
+            };
+            json!({
+                "verdict": "invalid",
+                "symptom": broken.symptom,
+                "detail": broken.detail,
+                "events": broken.events.iter().map(cite).collect::<Value>(),
+            })
+        }
+    };
+    object["model"] = model.name().into();
+    object["operations"] = report.operations.into();
+    object["left_out"] = report.left_out.into();
+    object["silent_reads"] = report.silent_reads.into();
+    object
+}

@@ -1,0 +1,74 @@
+//! Tests of the checkers through their public interface.
+
+mod brute_force;
+mod forms;
+mod generate;
+mod invariants;
+mod linearizable;
+mod scale;
+
+use faultgate_check::{History, Model, judge};
+use faultgate_corpus::campaign::{Invariant, InvariantName};
+use faultgate_corpus::history::{Event, EventKind, Recovery, Run};
+use faultgate_corpus::record::{Break, Outcome};
+use serde_json::Value;
+
+fn event(process: u64, kind: EventKind, f: &str, key: Option<String>, value: Value) -> Event {
+    Event { process, kind, f: f.into(), key, value, node: None, error: None, at: None }
+}
+
+/// Events written `PROCESS TYPE F[@KEY] [JSON]` and parted by `;`. The type `did` is an invoke
+/// and its `ok`.
+fn events(script: &str) -> Vec<Event> {
+    let mut events = Vec::new();
+    for line in script.split(';').map(str::trim).filter(|line| !line.is_empty()) {
+        let words: Vec<_> = line.splitn(4, ' ').collect();
+        let (f, key) = words[2].split_once('@').map_or((words[2], None), |(f, k)| (f, Some(k)));
+        let value = words.get(3).map_or(Value::Null, |json| json.parse().unwrap());
+        let mut push = |kind, value| {
+            events.push(event(words[0].parse().unwrap(), kind, f, key.map(Into::into), value));
+        };
+        if words[1] == "did" {
+            let reads = matches!(f, "read" | "get" | "members");
+            push(EventKind::Invoke, if reads { Value::Null } else { value.clone() });
+            push(EventKind::Ok, value);
+        } else {
+            push(serde_json::from_value(words[1].into()).unwrap(), value);
+        }
+    }
+    events
+}
+
+fn run_of(history: Vec<Event>) -> Run {
+    Run {
+        nodes: 3,
+        history,
+        observations: Vec::new(),
+        failures: Vec::new(),
+        recovery: Recovery::Unmeasured,
+        replicas: Default::default(),
+    }
+}
+
+fn linearizable(history: &[Event], model: Model, budget: Option<u64>) -> Outcome {
+    let settings = Invariant { model: Some(model.to_string()), budget, ..Default::default() };
+    judge(InvariantName::Linearizable, &settings, &run_of(history.to_vec()))
+}
+
+fn check_text(text: &str, model: Model) -> Result<Outcome, String> {
+    let report = History::parse(text).and_then(|h| faultgate_check::check(&h, model, 1_000_000));
+    report.map(|report| report.outcome).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn broken(outcome: Outcome) -> Break {
+    match outcome {
+        Outcome::Broken(broken) => broken,
+        other => panic!("expected a break, not {other:?}"),
+    }
+}
+
+#[track_caller]
+fn unknown(outcome: Outcome, reason: &str) {
+    assert!(matches!(&outcome, Outcome::Unknown(why) if why.contains(reason)), "{outcome:?}");
+}

@@ -1,0 +1,91 @@
+//! `faultgate check`.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use crate::support::{Ran, faultgate, run};
+
+const STALE: &str = r#"{"process":0,"type":"invoke","f":"write","key":"k","value":1}
+{"process":0,"type":"ok","f":"write","key":"k","value":1}
+
+{"process":0,"type":"invoke","f":"write","key":"k","value":2}
+{"process":0,"type":"ok","f":"write","key":"k","value":2}
+{"process":1,"type":"invoke","f":"read","key":"k"}
+{"process":1,"type":"ok","f":"read","key":"k","value":1}
+"#;
+
+fn check(history: &str, args: &[&str]) -> Ran {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("history"), history).unwrap();
+    run(faultgate(dir.path()).args(["check", "history"]).args(args))
+}
+
+#[test]
+fn an_invalid_history_exits_1_with_the_lines_that_contradict() {
+    check(STALE, &["--model", "key-value"])
+        .exits(1)
+        .says("invalid: stale read")
+        .says("line 5: process 0 ok write key \"k\" 2")
+        .says("line 7: process 1 ok read key \"k\" 1");
+    let report = check(STALE, &["--model", "cas-register", "--json"]).exits(1).json();
+    assert_eq!(report["verdict"], "invalid");
+    let lines: Vec<_> = report["events"].as_array().unwrap().iter().map(|e| &e["line"]).collect();
+    assert_eq!(lines, [1, 2, 4, 5, 6, 7]);
+}
+
+#[test]
+fn a_valid_history_on_standard_input_exits_0() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("history");
+    fs::write(&path, STALE.replace(":2}", ":1}")).unwrap();
+    let args = ["check", "-", "--model", "key-value", "--json"];
+    let ran = run(faultgate(dir.path()).args(args).stdin(File::open(path).unwrap()));
+    let report = ran.exits(0).json();
+    assert_eq!((&report["verdict"], &report["operations"]), (&"valid".into(), &3.into()));
+}
+
+#[test]
+fn a_spent_budget_exits_3() {
+    let report = check(STALE, &["--model", "key-value", "--budget", "2", "--json"]).exits(3).json();
+    assert_eq!(report["verdict"], "unknown");
+}
+
+#[test]
+fn bad_input_exits_2_with_its_cause() {
+    check(&STALE[..STALE.len() - 9], &["--model", "key-value"]).exits(2).says("history: line 7");
+    check("Dear reader", &["--model", "key-value"]).exits(2).says("no history");
+    check(STALE, &["--model", "mutex"]).exits(2).says("line 1: model mutex has no operation");
+    check(STALE, &["--model", "queue"]).exits(2).says("the models are cas-register");
+    let args = ["check", "no-such-history", "--model", "set"];
+    run(faultgate(Path::new("/")).args(args)).exits(2).says("cannot read no-such-history");
+}
+
+#[test]
+fn a_history_cannot_steer_the_terminal() {
+    let history = STALE.replace("\"k\"", r#""\u001b[2J\u009b\u202e""#);
+    let ran = check(&history, &["--model", "key-value"]).exits(1);
+    assert!(ran.stdout.chars().all(|c| c == '\n' || c.is_ascii() && !c.is_control()), "{ran:?}");
+}
+
+#[test]
+#[ignore = "needs the public test data"]
+fn shared_histories_get_their_known_verdicts() {
+    let shared = PathBuf::from(std::env::var_os("FAULTGATE_SHARED").expect("FAULTGATE_SHARED"));
+    let mut checked = 0;
+    for source in ["porcupine", "knossos", "elle-cli"] {
+        let dir = shared.join("histories").join(source);
+        for row in fs::read_to_string(dir.join("verdicts.tsv")).unwrap().lines().skip(1) {
+            let [file, model, expected] = row.split('\t').collect::<Vec<_>>()[..] else {
+                panic!("{row:?} is not a file, a model and a verdict");
+            };
+            if model == "bank" || model.starts_with("list-append") {
+                continue;
+            }
+            let ran = run(faultgate(&dir).args(["check", file, "--model", model, "--json"]));
+            assert_eq!(ran.json()["verdict"], expected, "{source}/{file}: {ran:?}");
+            ran.exits((expected == "invalid").into());
+            checked += 1;
+        }
+    }
+    assert_eq!(checked, 199);
+}
