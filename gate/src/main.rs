@@ -2,7 +2,9 @@
 
 mod cli;
 mod commands;
+mod evidence;
 mod exit;
+mod verdict;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -3,6 +3,8 @@
 mod check;
 mod fetch;
 mod guest;
+mod keygen;
+mod verify;
 
 use crate::exit::{Exit, Stop};
 
@@ -12,6 +14,10 @@ pub enum Command {
     Fetch(fetch::Args),
     /// Check a history file against a model
     Check(check::Args),
+    /// Check a bundle's signature and files, and recompute its verdict
+    Verify(verify::Args),
+    /// Make a key pair for signing evidence
+    Keygen(keygen::Args),
     /// Run a shipped workload or probe
     #[command(hide = true)]
     Guest(guest::Args),
@@ -22,6 +28,8 @@ impl Command {
         match self {
             Self::Fetch(args) => fetch::run(args, json),
             Self::Check(args) => check::run(args, json),
+            Self::Verify(args) => verify::run(args, json),
+            Self::Keygen(args) => keygen::run(args, json),
             Self::Guest(args) => guest::run(args, json),
         }
     }

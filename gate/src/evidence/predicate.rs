@@ -1,0 +1,121 @@
+//! What the evidence says. Old bundles must keep opening, so these types only gain optional fields.
+
+use std::collections::BTreeMap;
+
+use faultgate_corpus::record::Fingerprint;
+use faultgate_corpus::{Digest, Seed};
+use faultgate_policies::{Budget, Decision, Group, Verdict};
+use serde::{Deserialize, Serialize};
+
+/// Its version is that of the whole bundle's format.
+pub const PREDICATE_TYPE: &str = "urn:faultgate:evidence:v1";
+
+/// An unknown field is an error: it may limit the claim in a way that this verifier would miss.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Predicate {
+    /// The version that wrote it.
+    pub faultgate: String,
+    pub plan_version: u32,
+    /// Labels. The campaign and the policy themselves are among `files`.
+    pub system: String,
+    pub policy: String,
+    pub commit: Option<String>,
+    pub overrides: Overrides,
+    pub seed: Seed,
+    pub seed_derived: bool,
+    pub self_attested: bool,
+    pub fingerprint: Fingerprint,
+    pub timings: Timings,
+    pub records_root: Digest,
+    /// Every file of the bundle but the envelope, by its path with `/`.
+    pub files: BTreeMap<String, Digest>,
+    pub metrics: Metrics,
+    pub verdict: Verdict,
+}
+
+/// What the command line changed about the campaign file and the policy.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Overrides {
+    /// Each `--set`, as `NAME=VALUE`.
+    pub set: Vec<String>,
+    pub profile: Option<String>,
+    pub budget: Budget,
+}
+
+impl Overrides {
+    /// As they would be typed.
+    pub fn flags(&self) -> Vec<String> {
+        (self.set.iter().map(|set| format!("--set {set}")))
+            .chain(self.profile.iter().map(|name| format!("--profile {name}")))
+            .chain(self.budget.estimate.map(|count| format!("--estimate {count}")))
+            .chain(self.budget.cover.map(|count| format!("--cover {count}")))
+            .collect()
+    }
+}
+
+/// Real time, which is signed beside the records and is no part of them.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Timings {
+    pub started_unix_seconds: u64,
+    pub wall_seconds: f64,
+    pub jobs: u32,
+}
+
+/// The figures of a decision, without its sentences, whose wording may change between versions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metrics {
+    pub untested_high_risk: f64,
+    pub p_invariant_break: f64,
+    pub scenarios: u32,
+    pub inconclusive: u32,
+    pub virtual_seconds: f64,
+    pub findings: Vec<Signature>,
+    pub hazards: Vec<Signature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signature {
+    invariant: String,
+    symptom: String,
+    count: u32,
+}
+
+impl Metrics {
+    pub fn of(decision: &Decision) -> Self {
+        let signature = |group: &Group| Signature {
+            invariant: group.invariant.clone(),
+            symptom: group.symptom.clone(),
+            count: group.count,
+        };
+        Self {
+            untested_high_risk: decision.untested_high_risk,
+            p_invariant_break: decision.p_invariant_break,
+            scenarios: decision.scenarios,
+            inconclusive: decision.inconclusive,
+            virtual_seconds: decision.virtual_seconds,
+            findings: decision.findings.iter().map(signature).collect(),
+            hazards: decision.hazards.iter().map(signature).collect(),
+        }
+    }
+
+    /// The name of the first figure that differs.
+    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+        // Logarithms can differ in their last bits from one platform to another.
+        let near = |a: f64, b: f64| (a - b).abs() <= 1e-9;
+        let agreements = [
+            ("U", near(self.untested_high_risk, other.untested_high_risk)),
+            ("P", near(self.p_invariant_break, other.p_invariant_break)),
+            ("count of scenarios", self.scenarios == other.scenarios),
+            ("count of inconclusive scenarios", self.inconclusive == other.inconclusive),
+            ("virtual time", near(self.virtual_seconds, other.virtual_seconds)),
+            ("list of findings", self.findings == other.findings),
+            ("list of hazards", self.hazards == other.hazards),
+        ];
+        agreements.into_iter().find(|(_, agrees)| !agrees).map(|(name, _)| name)
+    }
+}

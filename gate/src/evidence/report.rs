@@ -1,0 +1,36 @@
+//! The bundle's page.
+
+use faultgate_corpus::record::Slot;
+use minijinja::value::ViaDeserialize;
+use minijinja::{Environment, UndefinedBehavior, context};
+
+use super::contents::EXPLAINED_DOUBTS;
+use super::{Evidence, REPORT, Signer, records_root, scenario_path};
+use crate::verdict::{PROFILE_CAVEAT, figures, left_out};
+
+pub fn page(evidence: &Evidence, signer: &Signer) -> String {
+    let Evidence { decision, policy, .. } = *evidence;
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.add_filter("scenario_path", |slot: ViaDeserialize<Slot>| scenario_path(*slot));
+    let values = context! {
+        decision,
+        system => evidence.campaign.system.name,
+        policy => policy.name,
+        figures => figures(decision, policy),
+        caveat => PROFILE_CAVEAT,
+        left_out => left_out(decision),
+        explained_doubts => EXPLAINED_DOUBTS,
+        untested => decision.untested_cells.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        subjects => evidence.subjects,
+        commit => evidence.commit,
+        seed => evidence.seed,
+        overrides => evidence.overrides.flags(),
+        records_root => records_root(evidence.records),
+        key => signer.key_id(),
+        self_attested => signer.local_public_path().is_some(),
+    };
+    // A name that ends in .html makes the engine escape every value.
+    let page = templates.render_named_str(REPORT, include_str!("report.html"), values);
+    page.expect("the template is tested")
+}

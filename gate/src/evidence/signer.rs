@@ -1,0 +1,51 @@
+//! Which key signs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use faultgate_attest::{PrivateKey, public_path};
+use faultgate_campaign::dirs::config_dir;
+
+use crate::exit::Stop;
+
+pub struct Signer {
+    key: PrivateKey,
+    /// Where the public half is, if this is the local key.
+    local: Option<PathBuf>,
+}
+
+impl Signer {
+    /// The key that `--key` names, or else the user's local key, which is made on first use.
+    pub fn choose(key: Option<&Path>) -> Result<Self, Stop> {
+        match key {
+            Some(path) => {
+                Ok(Self { key: PrivateKey::read(path).map_err(Stop::bad_input)?, local: None })
+            }
+            None => Self::local(&config_dir().map_err(no_local_key)?),
+        }
+    }
+
+    pub(super) fn local(dir: &Path) -> Result<Self, Stop> {
+        fs::create_dir_all(dir).map_err(|e| no_local_key(format!("{}: {e}", dir.display())))?;
+        let path = dir.join("local.key");
+        let key = PrivateKey::read_or_create(&path).map_err(no_local_key)?;
+        Ok(Self { key, local: Some(public_path(&path)) })
+    }
+
+    pub(super) fn key(&self) -> &PrivateKey {
+        &self.key
+    }
+
+    /// Evidence under the local key is self-attested.
+    pub fn local_public_path(&self) -> Option<&Path> {
+        self.local.as_deref()
+    }
+
+    pub fn key_id(&self) -> String {
+        self.key.public().id()
+    }
+}
+
+fn no_local_key(cause: impl std::fmt::Display) -> Stop {
+    Stop::bad_input(format!("cannot use the local key: {cause}; --key names another"))
+}

@@ -1,0 +1,295 @@
+//! Bundles written from synthetic records, then damaged.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use faultgate_attest::{Envelope, PrivateKey};
+use faultgate_corpus::record::{Break, Facts, Fired, Outcome};
+use faultgate_corpus::scenario_file::ScenarioFile;
+use faultgate_corpus::{VirtualTime, toml_file};
+use faultgate_policies::{Planned, Verdict, decide, plan};
+
+use super::*;
+
+pub const BINARY: &str = "the build under test";
+pub const HOSTILE: &str = "<script>\u{1b}[2J\nverdict: ship";
+
+const CAMPAIGN_TEXT: &str = r#"
+version = 1
+system = { name = "kv", nodes = 3, binaries = ["kv"], start = ["kv"], files.a = "x\r\ny" }
+config.ratio = { ship = [1.0, 0.1], probe = [9.5], impact = "high" }
+faults.families = ["process", "network"]
+workload.command = ["client"]
+invariants.linearizable = {}
+blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s" }
+"#;
+
+const POLICY_TEXT: &str = "version = 1\ntheta_p = 0.2\nconfidence = 0.95\ntheta_u = 0\nk = 1\n\
+                           repeats = 2\nprobes = 1\nhazards_block = false";
+
+pub struct Fixture {
+    pub policy: Policy,
+    pub records: Vec<Record>,
+    pub signer: Signer,
+    campaign: Campaign,
+    subjects: Vec<Subject>,
+    seed: Seed,
+    plan: Plan,
+    dir: tempfile::TempDir,
+}
+
+impl Fixture {
+    pub fn shipping() -> Self {
+        Self::with_seed(None)
+    }
+
+    /// With a finding, a hazard and an inconclusive scenario.
+    pub fn blocking() -> Self {
+        let mut fixture = Self::shipping();
+        let broken = Break { symptom: "stale read".into(), detail: HOSTILE.into(), events: vec![] };
+        for index in [5, fixture.records.len() - 3] {
+            let outcome = Outcome::Broken(broken.clone());
+            fixture.records[index].facts.invariants.insert("linearizable".into(), outcome);
+        }
+        fixture.records[6].facts.inconclusive = Some(HOSTILE.into());
+        fixture
+    }
+
+    pub fn with_seed(seed: Option<Seed>) -> Self {
+        let campaign = toml_file::parse("campaign", CAMPAIGN_TEXT).unwrap();
+        let policy = Policy::parse("test", POLICY_TEXT).unwrap();
+        let subjects = vec![Subject { name: "kv".into(), sha256: Digest::of(BINARY.as_bytes()) }];
+        let seed = seed.unwrap_or_else(|| default_seed(&campaign, &subjects));
+        let plan = plan(&campaign, &policy, seed, Default::default()).unwrap();
+        let records = plan.iter().map(clean_record).collect();
+        let dir = tempfile::tempdir().unwrap();
+        let signer = Signer::local(&dir.path().join("config")).unwrap();
+        Self { policy, records, signer, campaign, subjects, seed, plan, dir }
+    }
+
+    pub fn bundle(&self) -> PathBuf {
+        self.dir.path().join("it's a $bundle")
+    }
+
+    pub fn write(&self) -> Decision {
+        self.try_write().unwrap()
+    }
+
+    fn try_write(&self) -> Result<Decision, Stop> {
+        let decision = decide(&self.campaign, &self.policy, &self.plan, &self.records);
+        let details = Details {
+            history: vec![serde_json::from_str(r#"{"process":0,"type":"ok","f":"read"}"#).unwrap()],
+            logs: [("n1".into(), "started\n".into())].into(),
+            timeline: vec![(VirtualTime::ZERO, "boot".into())],
+        };
+        let evidence = Evidence {
+            campaign: &self.campaign,
+            policy: &self.policy,
+            overrides: &Overrides { set: vec![format!("a={HOSTILE}")], ..Default::default() },
+            commit: Some("0123abc"),
+            seed: self.seed,
+            subjects: &self.subjects,
+            fingerprint: &[("cpu".into(), "x".into())].into(),
+            timings: Timings::default(),
+            plan: &self.plan,
+            records: &self.records,
+            decision: &decision,
+            details: &self.records.iter().map(|record| (record.slot, details.clone())).collect(),
+        };
+        write_bundle(&self.bundle(), &evidence, &self.signer).map(|()| decision)
+    }
+
+    fn verify(&self) -> Result<Verified, Vec<String>> {
+        verify(&self.bundle(), &self.signer.key().public())
+    }
+
+    #[track_caller]
+    fn is_refused(&self, because: &str) {
+        let problems = self.verify().err().expect("the bundle is refused").join("\n");
+        assert!(problems.contains(because), "no {because:?} in {problems}");
+    }
+
+    /// What a holder of the key could do.
+    fn sign_again(&self, change: impl FnOnce(&mut Statement<Predicate>)) {
+        let path = self.bundle().join(ENVELOPE);
+        let envelope = Envelope::parse(&fs::read(&path).unwrap()).unwrap();
+        let mut statement = Statement::peek(&envelope, PREDICATE_TYPE).unwrap();
+        change(&mut statement);
+        fs::write(path, statement.sign(self.signer.key()).to_json()).unwrap();
+    }
+}
+
+fn clean_record(Planned { slot, scenario }: &Planned) -> Record {
+    let hash = scenario.digest();
+    let at = VirtualTime::from_secs(25);
+    let kinds = (1..).zip(scenario.steps.iter().map(|step| step.fault.kind()));
+    let facts = Facts {
+        trace_hash: hash,
+        history_hash: hash,
+        logs_hash: hash,
+        virtual_time: at,
+        stops: 1,
+        attempted: 400,
+        acknowledged: 300,
+        fired: kinds.map(|(step, kind)| Fired { step, kind, at, nodes: Vec::new() }).collect(),
+        witnessed: Default::default(),
+        convergence: None,
+        invariants: [("linearizable".into(), Outcome::Holds)].into(),
+        inconclusive: None,
+    };
+    Record { slot: *slot, scenario: hash, facts }
+}
+
+#[test]
+fn a_bundle_verifies_to_the_decision_that_was_signed() {
+    for (mut fixture, verdict) in
+        [(Fixture::shipping(), Verdict::Ship), (Fixture::blocking(), Verdict::Block)]
+    {
+        let root = records_root(&fixture.records);
+        fixture.records.reverse();
+        let decision = fixture.write();
+        let verified = fixture.verify().unwrap();
+        assert_eq!((decision.verdict, verified.predicate.records_root), (verdict, root));
+        assert_eq!(verified.decision, decision);
+    }
+}
+
+#[test]
+fn a_finding_comes_with_its_scenario_and_the_page_shows_text_as_text() {
+    let fixture = Fixture::blocking();
+    let slot = fixture.write().findings[0].example;
+    let text = toml_file::read(fixture.bundle().join(scenario_path(slot))).unwrap();
+    let file = ScenarioFile::parse("s", &text).unwrap();
+    assert_eq!(file.scenario.digest(), fixture.records[5].scenario);
+    assert_eq!(file.expected.unwrap().broken, ["linearizable"]);
+
+    let page = fs::read_to_string(fixture.bundle().join(REPORT)).unwrap();
+    assert!(page.starts_with("<!doctype html>") && !page.contains("<script>"), "{page}");
+    for said in
+        ["kv: block", "&lt;script&gt;", "Hazards", "ratio=9.5", "estimate-5", "self-attested"]
+    {
+        assert!(page.contains(said), "{said}: {page}");
+    }
+}
+
+#[test]
+fn a_change_to_any_file_is_named() {
+    let fixture = Fixture::blocking();
+    fixture.write();
+    let files = fixture.verify().unwrap().predicate.files;
+    assert_eq!(files.len(), 4 + 3 * 4, "{files:?}");
+    for name in files.keys().map(String::as_str).chain([ENVELOPE]) {
+        let path = fixture.bundle().join(name);
+        let bytes = fs::read(&path).unwrap();
+        fs::write(&path, [&bytes[..], b"\n"].concat()).unwrap();
+        fixture.is_refused(&format!("{name} was changed"));
+        fs::remove_file(&path).unwrap();
+        fixture.is_refused(&format!("{name} is missing"));
+        let outside = fixture.dir.path().join("outside");
+        fs::write(&outside, &bytes).unwrap();
+        symlink(&outside, &path).unwrap();
+        fixture.is_refused(&format!("{name}: a link"));
+        fs::rename(outside, path).unwrap();
+    }
+    assert!(fixture.verify().is_ok());
+}
+
+#[test]
+fn an_added_file_or_a_linked_directory_is_named() {
+    let fixture = Fixture::blocking();
+    fixture.write();
+    let (inside, outside) = (fixture.bundle().join("scenarios"), fixture.dir.path().join("moved"));
+    fs::write(inside.join(".extra"), "").unwrap();
+    fixture.is_refused("scenarios/.extra is not part");
+    fs::rename(&inside, &outside).unwrap();
+    symlink(outside, inside).unwrap();
+    fixture.is_refused("scenarios is not part");
+}
+
+#[test]
+fn only_the_given_key_is_trusted() {
+    let fixture = Fixture::shipping();
+    fixture.write();
+    let stranger = PrivateKey::generate().unwrap().public();
+    assert!(verify(&fixture.bundle(), &stranger).err().unwrap()[0].contains("wrong key"));
+}
+
+#[test]
+fn signed_records_must_be_exactly_those_of_the_plan() {
+    let check = |because, change: fn(&mut Vec<Record>)| {
+        let mut fixture = Fixture::shipping();
+        change(&mut fixture.records);
+        fixture.write();
+        fixture.is_refused(because);
+    };
+    check("the record of estimate-7 is missing", |records| _ = records.remove(7));
+    check("estimate-7 has more than one", |records| records.push(records[7].clone()));
+    check("estimate-7 is not of a planned", |records| records[7].scenario = records[8].scenario);
+
+    let fixture = Fixture::shipping();
+    fixture.write();
+    let mut lines = contents::record_lines(&fixture.records);
+    lines.swap(0, 1);
+    fs::write(fixture.bundle().join(RECORDS), lines.join("\n")).unwrap();
+    fixture.sign_again(|Statement { predicate, .. }| {
+        predicate.files.insert(RECORDS.into(), Digest::of(lines.join("\n").as_bytes()));
+        predicate.records_root = Digest(merkle_root(&lines));
+    });
+    fixture.is_refused("out of order");
+}
+
+#[test]
+fn a_false_claim_is_refused_although_it_is_signed() {
+    let check = |because, change: fn(&mut Statement<Predicate>)| {
+        let fixture = Fixture::blocking();
+        fixture.write();
+        fixture.sign_again(change);
+        fixture.is_refused(because);
+    };
+    check("says ship, but its records give block", |s| s.predicate.verdict = Verdict::Ship);
+    check("its P is not", |s| s.predicate.metrics.p_invariant_break = 0.001);
+    check("its list of findings", |s| s.predicate.metrics.findings.clear());
+    check("Merkle root", |s| s.predicate.records_root = Digest::of(b"other"));
+    check("its seed", |s| s.predicate.seed = Seed(1));
+    check("its seed", |s| s.subject[0] = Artifact::new("kv".into(), Digest::of(b"").to_string()));
+    check("names no file", |s| s.subject.clear());
+    check("estimate-3 is not of a planned", |s| s.predicate.overrides.budget.estimate = Some(3));
+    check("this one cannot", |s| s.predicate.plan_version += 1);
+    check("not a plain path", |s| _ = s.predicate.files.insert("../x".into(), Digest::of(b"")));
+    check("not a plain path", |s| _ = s.predicate.files.insert("/x".into(), Digest::of(b"")));
+}
+
+#[test]
+fn a_new_bundle_replaces_an_old_one_whole() {
+    let mut fixture = Fixture::blocking();
+    check_out(&fixture.bundle().join("not/yet")).unwrap();
+    assert!(!fixture.bundle().exists());
+    fixture.write();
+    fs::remove_file(fixture.bundle().join(REPORT)).unwrap();
+    check_out(&fixture.bundle()).unwrap();
+    fixture.records = Fixture::shipping().records;
+    fixture.write();
+    assert_eq!(fixture.verify().unwrap().decision.verdict, Verdict::Ship);
+}
+
+#[test]
+fn a_users_files_are_never_lost_and_neither_is_the_run() {
+    for name in ["notes.txt", "scenarios/estimate-5/mine.toml", CAMPAIGN, ENVELOPE] {
+        let fixture = Fixture::blocking();
+        fixture.write();
+        let mine = fixture.bundle().join(name);
+        fs::write(&mine, "mine").unwrap();
+        assert!(check_out(&fixture.bundle()).unwrap_err().message.contains(name));
+        assert!(check_out(&mine).is_err() && check_out(&mine.join("below")).is_err());
+
+        let kept = fixture.bundle().join(".faultgate-unfinished");
+        assert!(fixture.try_write().unwrap_err().message.contains(kept.to_str().unwrap()));
+        assert!(verify(&kept, &fixture.signer.key().public()).is_ok());
+        assert_eq!(fs::read(mine).unwrap(), b"mine");
+    }
+    let dir = tempfile::tempdir().unwrap();
+    check_out(dir.path()).unwrap();
+    fs::write(dir.path().join(REPORT), "mine").unwrap();
+    assert!(check_out(dir.path()).is_err(), "a file's name alone does not make it ours");
+}
