@@ -1,1 +1,36 @@
-//! The deterministic virtual-time supervisor.
+//! The deterministic supervisor: runs unmodified Linux programs on virtual hosts, with a virtual
+//! clock, network and disk.
+//!
+//! It knows processes, time, sockets and files, and nothing of the systems that it runs. Given the
+//! same [`Spec`], the same programs and the same calls, everything that guests see is the same.
+
+#![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("faultgate runs clusters only on Linux on x86-64");
+
+mod clock;
+mod control;
+mod disk;
+mod impair;
+mod lifecycle;
+mod net;
+mod object;
+#[allow(unsafe_code)]
+mod os;
+mod schedule;
+mod signal;
+mod sim;
+mod spec;
+mod syscall;
+mod table;
+mod task;
+mod timers;
+mod trace;
+mod turn;
+mod watchdog;
+mod world;
+
+pub use os::{current_core, die_with_parent};
+pub use sim::Sim;
+pub use spec::*;

@@ -1,0 +1,79 @@
+//! Faults that happen at an instant, and the other things that a caller does to hosts.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use crate::disk::Damage;
+use crate::signal::SigInfo;
+use crate::sim::Sim;
+use crate::spec::{Abort, ExitStatus, GuestId, HostId};
+use crate::task::Process;
+use crate::world;
+
+impl Sim {
+    /// Replaces what the host's guests see in `/config`.
+    pub fn set_config(
+        &mut self,
+        host: HostId,
+        files: &BTreeMap<String, String>,
+    ) -> Result<(), Abort> {
+        let dir = world::config_of(&self.hosts[host.0].name);
+        crate::disk::empty(&dir)?;
+        Ok(files.iter().try_for_each(|(name, text)| fs::write(dir.join(name), text))?)
+    }
+
+    /// Whether `run_until` stops at the host's I/O points.
+    pub fn report_io(&mut self, host: HostId, report: bool) {
+        self.hosts[host.0].reports_io = report;
+    }
+
+    fn kill_all(&mut self, doomed: impl Fn(&Process) -> bool) -> Result<(), Abort> {
+        for pid in self.processes.ids_where(doomed) {
+            if self.processes.get(pid).is_some_and(Process::is_alive) {
+                self.end_process(pid, ExitStatus::Signal(libc::SIGKILL as u8))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn kill(&mut self, guest: GuestId) -> Result<(), Abort> {
+        self.kill_all(|process| process.guest == guest)
+    }
+
+    /// Sends `SIGTERM` to the guest's first process.
+    pub fn terminate(&mut self, guest: GuestId) -> Result<(), Abort> {
+        self.send_signal(guest.0, None, SigInfo::plain(libc::SIGTERM))
+    }
+
+    /// A paused host's guests do not run, but its kernel still takes packets in.
+    pub fn set_paused(&mut self, host: HostId, paused: bool) {
+        self.hosts[host.0].paused = paused;
+        self.refreeze();
+    }
+
+    /// Kills the host's guests without a word to their peers, and loses a seeded part of what
+    /// they had not synced: sector by sector if `tear`, otherwise in a way that the seed picks.
+    pub fn cut_power(&mut self, host: HostId, tear: bool) -> Result<(), Abort> {
+        self.hosts[host.0].powered = false;
+        // Closing files as they die would flush some of them.
+        self.hosts[host.0].disk.forget_open_files();
+        self.kill_all(|process| process.host == host)?;
+        self.drop_wires_from(host);
+        let damage = if tear { Damage::Torn } else { Damage::draw(&mut self.rng) };
+        self.hosts[host.0].disk.lose_power(self.now, damage, &mut self.rng)?;
+        let disk = world::disk_of(&self.hosts[host.0].name);
+        Ok(world::SCRATCH_DIRS
+            .iter()
+            .try_for_each(|(dir, _)| crate::disk::empty(&disk.join(dir)))?)
+    }
+
+    /// Whether a power loss now could lose file contents.
+    pub fn has_unsynced_data(&mut self, host: HostId) -> Result<bool, Abort> {
+        Ok(self.hosts[host.0].disk.has_unsynced_data(self.now)?)
+    }
+
+    /// Empties the data directory of a host that has no guests.
+    pub fn wipe(&mut self, host: HostId) -> Result<(), Abort> {
+        Ok(self.hosts[host.0].disk.wipe()?)
+    }
+}

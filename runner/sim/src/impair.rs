@@ -1,0 +1,132 @@
+//! Faults that last: what they do to a packet, a disk call or a clock, and whether they did.
+
+use std::collections::BTreeMap;
+
+use crate::sim::Sim;
+use crate::spec::{Event, HostId, Impairment, ImpairmentId};
+
+#[derive(Default)]
+pub struct Impairments {
+    /// Each with whether it has touched anything yet.
+    active: BTreeMap<ImpairmentId, (Impairment, bool)>,
+    issued: usize,
+}
+
+impl Sim {
+    /// Impairments add up, and each is repaired on its own.
+    pub fn impair(&mut self, impairment: Impairment) -> ImpairmentId {
+        self.impairments.issued += 1;
+        let id = ImpairmentId(self.impairments.issued);
+        self.impairments.active.insert(id, (impairment.clone(), false));
+        self.follow_clock_fault(&impairment);
+        id
+    }
+
+    pub fn repair(&mut self, id: ImpairmentId) {
+        if let Some((impairment, _)) = self.impairments.active.remove(&id) {
+            self.follow_clock_fault(&impairment);
+        }
+    }
+
+    fn follow_clock_fault(&mut self, changed: &Impairment) {
+        let (Impairment::ClockOffset { host, .. } | Impairment::ClockRate { host, .. }) = *changed
+        else {
+            return;
+        };
+        let (mut drift, mut offset) = (0, 0i64);
+        for (impairment, _) in self.impairments.active.values() {
+            match *impairment {
+                Impairment::ClockOffset { host: on, millis } if on == host => {
+                    offset = offset.saturating_add(millis.saturating_mul(1_000_000));
+                }
+                Impairment::ClockRate { host: on, percent } if on == host => {
+                    drift += i64::from(percent);
+                }
+                _ => {}
+            }
+        }
+        self.hosts[host.0].clock.adjust(self.now, drift, offset);
+        for tid in self.threads.ids_where(|thread| thread.host == host) {
+            self.set_wake_timer(tid);
+        }
+        for ticker in self.tickers.ids_where(|ticker| ticker.host == host) {
+            self.arm(ticker);
+        }
+    }
+
+    /// Adds up what `effect` says of each impairment. Those that it gives a value have touched.
+    fn apply(
+        &mut self,
+        mut effect: impl FnMut(&Impairment, &mut faultgate_corpus::Rng) -> Option<u64>,
+    ) -> Option<u64> {
+        let mut sum = None;
+        for (id, (impairment, touched)) in &mut self.impairments.active {
+            if let Some(amount) = effect(impairment, &mut self.rng) {
+                sum = Some(amount.saturating_add(sum.unwrap_or(0)));
+                if !std::mem::replace(touched, true) {
+                    self.events.push_back(Event::Touched(*id));
+                }
+            }
+        }
+        sum
+    }
+
+    /// Whether a packet that is about to arrive does not.
+    pub(crate) fn drops(&mut self, from: HostId, to: HostId) -> bool {
+        let dropped = self.apply(|impairment, rng| match impairment {
+            Impairment::Cut(links) => links.contains(&(from, to)).then_some(0),
+            Impairment::Loss(links, percent) => {
+                (links.contains(&(from, to)) && rng.chance((*percent).into(), 100)).then_some(0)
+            }
+            _ => None,
+        });
+        dropped.is_some() || !self.hosts[to.0].powered
+    }
+
+    pub(crate) fn added_delay(&mut self, from: HostId, to: HostId) -> u64 {
+        self.apply(|impairment, _| match impairment {
+            Impairment::Delay(links, by) => links.contains(&(from, to)).then_some(by.0),
+            _ => None,
+        })
+        .unwrap_or(0)
+    }
+
+    pub(crate) fn added_sync_time(&mut self, host: HostId) -> u64 {
+        self.apply(|impairment, _| match impairment {
+            Impairment::SlowSync(on, by) => (*on == host).then_some(by.0),
+            _ => None,
+        })
+        .unwrap_or(0)
+    }
+
+    pub(crate) fn disk_is_full(&self, host: HostId) -> bool {
+        let mut active = self.impairments.active.values();
+        active.any(|(impairment, _)| matches!(impairment, Impairment::DiskFull(on) if *on == host))
+    }
+
+    /// The error that a change to the host's data gets, if any.
+    pub(crate) fn disk_error(&mut self, host: HostId, needs_space: bool) -> Option<i32> {
+        let mut errno = None;
+        self.apply(|impairment, _| {
+            errno = match *impairment {
+                Impairment::IoError(on) if on == host && errno.is_none() => Some(libc::EIO),
+                Impairment::DiskFull(on) if on == host && errno.is_none() && needs_space => {
+                    Some(libc::ENOSPC)
+                }
+                _ => return None,
+            };
+            Some(0)
+        })?;
+        self.events.push_back(Event::DiskError(host));
+        errno
+    }
+
+    pub(crate) fn clock_was_read(&mut self, host: HostId) {
+        self.apply(|impairment, _| match *impairment {
+            Impairment::ClockOffset { host: on, .. } | Impairment::ClockRate { host: on, .. } => {
+                (on == host).then_some(0)
+            }
+            _ => None,
+        });
+    }
+}

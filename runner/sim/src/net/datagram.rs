@@ -1,0 +1,130 @@
+//! UDP, and Unix datagrams.
+
+use std::collections::VecDeque;
+use std::net::SocketAddrV4;
+
+use super::address::{Address, Name};
+use super::{Socket, State};
+use crate::object::{ERR, IN, ObjectId};
+use crate::os::memory::Errno;
+use crate::sim::Sim;
+use crate::spec::HostId;
+use crate::timers::Timer;
+
+pub const LARGEST: usize = 65_507;
+const MAILBOX_LETTERS: usize = 1_024;
+
+#[derive(Default)]
+pub struct Mailbox {
+    pub letters: VecDeque<(Address, Vec<u8>)>,
+    pub peer: Option<Destination>,
+}
+
+#[derive(Clone)]
+pub enum Destination {
+    Inet(SocketAddrV4),
+    Unix(ObjectId, Address),
+}
+
+pub struct Packet {
+    sender: ObjectId,
+    link: (HostId, HostId),
+    from: SocketAddrV4,
+    to: SocketAddrV4,
+    bytes: Vec<u8>,
+}
+
+impl Sim {
+    pub(crate) fn unix_destination(
+        &self,
+        host: HostId,
+        name: Name,
+        to: Address,
+    ) -> Result<Destination, Errno> {
+        let id = self.find(host, name, &to).ok_or(Errno(libc::ECONNREFUSED))?;
+        Ok(Destination::Unix(id, to))
+    }
+
+    /// Fixes the peer, and with it the address that `getsockname` gives.
+    pub(crate) fn connect_datagram(
+        &mut self,
+        id: ObjectId,
+        to: Option<Destination>,
+    ) -> Result<(), Errno> {
+        if let Some(Destination::Inet(to)) = to {
+            let (_, source) = self.route(self.objects[id].host, *to.ip())?;
+            self.ensure_bound(id)?;
+            match &mut self.socket_mut(id)?.local {
+                Address::Inet(local) if local.ip().is_unspecified() => local.set_ip(source),
+                _ => {}
+            }
+        }
+        if let State::Datagram(mailbox) = &mut self.socket_mut(id)?.state {
+            mailbox.peer = to;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn send_datagram(
+        &mut self,
+        id: ObjectId,
+        to: Destination,
+        bytes: Vec<u8>,
+    ) -> Result<(), Errno> {
+        self.ensure_bound(id)?;
+        let host = self.objects[id].host;
+        match (self.socket_mut(id)?.local.clone(), to) {
+            (Address::Inet(mut from), Destination::Inet(to)) => {
+                let (remote, source) = self.route(host, *to.ip())?;
+                if from.ip().is_unspecified() {
+                    from.set_ip(source);
+                }
+                let packet = Packet { sender: id, link: (host, remote), from, to, bytes };
+                if remote == host {
+                    self.land(packet);
+                } else {
+                    let at = self.now.saturating_add(self.latency(host, remote));
+                    self.timers.set(at, Timer::Datagram(Box::new(packet)));
+                }
+                Ok(())
+            }
+            (from @ Address::Unix(_), Destination::Unix(receiver, _)) => {
+                self.post(receiver, from, bytes).then_some(()).ok_or(Errno(libc::ECONNREFUSED))
+            }
+            _ => Err(Errno(libc::EAFNOSUPPORT)),
+        }
+    }
+
+    pub(crate) fn land(&mut self, Packet { sender, link, from, to, bytes }: Packet) {
+        if link.0 != link.1 && self.drops(link.0, link.1) {
+            return;
+        }
+        let name = Name::Port { datagram: true, port: to.port() };
+        let receiver = self.find(link.1, name, &Address::Inet(to));
+        if receiver.is_some_and(|id| self.post(id, Address::Inet(from), bytes)) {
+            return;
+        }
+        // Only a connected socket hears that the port is unreachable.
+        if let Ok(Socket { state: State::Datagram(Mailbox { peer: Some(_), .. }), error, .. }) =
+            self.socket_mut(sender)
+        {
+            *error = libc::ECONNREFUSED;
+            self.notify(sender, ERR);
+        }
+    }
+
+    /// False if the socket does not take datagrams from that address.
+    fn post(&mut self, id: ObjectId, from: Address, bytes: Vec<u8>) -> bool {
+        let Ok(Socket { state: State::Datagram(mailbox), .. }) = self.socket_mut(id) else {
+            return false;
+        };
+        if matches!(mailbox.peer, Some(Destination::Inet(peer)) if Address::Inet(peer) != from) {
+            return false;
+        }
+        if mailbox.letters.len() < MAILBOX_LETTERS {
+            mailbox.letters.push_back((from, bytes));
+            self.notify(id, IN);
+        }
+        true
+    }
+}

@@ -1,0 +1,204 @@
+//! The network: IPv4 and Unix sockets, carried wholly by the supervisor.
+
+pub mod address;
+pub mod datagram;
+pub mod stream;
+mod wire;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use crate::object::{ERR, HUP, IN, Kind, OUT, ObjectId};
+use crate::os::memory::Errno;
+use crate::sim::Sim;
+use crate::spec::HostId;
+use address::{Address, Name};
+use stream::Stream;
+
+const EPHEMERAL_PORTS: std::ops::Range<u16> = 32_768..61_000;
+
+#[derive(Default)]
+pub struct Network {
+    /// Who listens, or receives datagrams, under each name.
+    bound: BTreeMap<(HostId, Name), Vec<ObjectId>>,
+    /// Each socket's segments on their way, by its id. They outlive the socket.
+    wires: BTreeMap<ObjectId, wire::Wire>,
+    ports_issued: BTreeMap<HostId, usize>,
+}
+
+pub struct Socket {
+    pub unix: bool,
+    pub local: Address,
+    /// Its entry in the table of names, if it has one.
+    pub name: Option<Name>,
+    pub options: BTreeMap<(i32, i32), Vec<u8>>,
+    /// Reported once, by the next call or by `SO_ERROR`.
+    pub error: i32,
+    pub state: State,
+}
+
+pub enum State {
+    Fresh,
+    Listening(VecDeque<ObjectId>),
+    Stream(Stream),
+    Datagram(datagram::Mailbox),
+}
+
+impl Socket {
+    pub fn new(unix: bool, state: State) -> Self {
+        let local = if unix { Address::Unix(Vec::new()) } else { Address::ANY };
+        Self { unix, local, name: None, options: BTreeMap::new(), error: 0, state }
+    }
+
+    pub fn int_option(&self, level: i32, name: i32) -> Option<i32> {
+        Some(i32::from_le_bytes(*self.options.get(&(level, name))?.first_chunk()?))
+    }
+
+    pub fn take_error(&mut self) -> Result<(), Errno> {
+        match std::mem::take(&mut self.error) {
+            0 => Ok(()),
+            errno => Err(Errno(errno)),
+        }
+    }
+
+    pub fn is_datagram(&self) -> bool {
+        matches!(self.state, State::Datagram(_))
+    }
+}
+
+impl Sim {
+    pub(crate) fn socket(&self, id: ObjectId) -> Option<&Socket> {
+        match &self.objects.get(id)?.kind {
+            Kind::Socket(socket) => Some(socket),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn socket_mut(&mut self, id: ObjectId) -> Result<&mut Socket, Errno> {
+        match self.objects.get_mut(id).map(|object| &mut object.kind) {
+            Some(Kind::Socket(socket)) => Ok(socket),
+            _ => Err(Errno(libc::ENOTSOCK)),
+        }
+    }
+
+    /// The host that has an address, seen from `from`, and the address that `from` speaks to it with.
+    fn route(&self, from: HostId, to: Ipv4Addr) -> Result<(HostId, Ipv4Addr), Errno> {
+        if to.is_loopback() || to.is_unspecified() {
+            return Ok((from, Ipv4Addr::LOCALHOST));
+        }
+        let host = self.hosts.iter().position(|host| host.address == to);
+        Ok((HostId(host.ok_or(Errno(libc::ENETUNREACH))?), self.hosts[from.0].address))
+    }
+
+    fn latency(&mut self, from: HostId, to: HostId) -> u64 {
+        // A local network: a fraction of a millisecond, with a rare slow packet.
+        let spread = if self.rng.chance(1, 50) { 5_000_000 } else { 400_000 };
+        (100_000 + self.rng.below(spread)).saturating_add(self.added_delay(from, to))
+    }
+
+    fn free_port(&mut self, host: HostId, datagram: bool) -> Result<u16, Errno> {
+        for _ in EPHEMERAL_PORTS {
+            let issued = self.network.ports_issued.entry(host).or_default();
+            let port = EPHEMERAL_PORTS.start + (*issued % EPHEMERAL_PORTS.len()) as u16;
+            *issued += 1;
+            if !self.network.bound.contains_key(&(host, Name::Port { datagram, port })) {
+                return Ok(port);
+            }
+        }
+        Err(Errno(libc::EADDRNOTAVAIL))
+    }
+
+    pub(crate) fn bind_inet(&mut self, id: ObjectId, mut to: SocketAddrV4) -> Result<(), Errno> {
+        let (host, ip) = (self.objects[id].host, *to.ip());
+        if !ip.is_unspecified() && !ip.is_loopback() && ip != self.hosts[host.0].address {
+            return Err(Errno(libc::EADDRNOTAVAIL));
+        }
+        let datagram = self.socket_mut(id)?.is_datagram();
+        if to.port() == 0 {
+            to.set_port(self.free_port(host, datagram)?);
+        }
+        self.bind(id, Name::Port { datagram, port: to.port() }, Address::Inet(to))
+    }
+
+    pub(crate) fn bind(&mut self, id: ObjectId, name: Name, local: Address) -> Result<(), Errno> {
+        let key = (self.objects[id].host, name.clone());
+        let shares = |socket: &Socket| {
+            socket.int_option(libc::SOL_SOCKET, libc::SO_REUSEPORT).is_some_and(|on| on != 0)
+        };
+        let clashes = |other: &Socket| {
+            (other.local.covers(&local) || local.covers(&other.local))
+                && !(shares(other) && self.socket(id).is_some_and(shares))
+        };
+        let others = self.network.bound.get(&key).into_iter().flatten();
+        if others.filter_map(|&other| self.socket(other)).any(clashes) {
+            return Err(Errno(libc::EADDRINUSE));
+        }
+        let socket = self.socket_mut(id)?;
+        if socket.name.is_some() || matches!(socket.state, State::Stream(_)) {
+            return Err(Errno(libc::EINVAL));
+        }
+        (socket.name, socket.local) = (Some(name), local);
+        self.network.bound.entry(key).or_default().push(id);
+        Ok(())
+    }
+
+    /// Gives an IPv4 socket a port if it has none.
+    pub(crate) fn ensure_bound(&mut self, id: ObjectId) -> Result<(), Errno> {
+        match self.socket_mut(id)? {
+            Socket { unix: false, name: None, .. } => {
+                self.bind_inet(id, SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The socket that takes connections, or datagrams, sent to an address.
+    fn find(&self, host: HostId, name: Name, to: &Address) -> Option<ObjectId> {
+        let takes = |id: &ObjectId| {
+            self.socket(*id).is_some_and(|socket| {
+                socket.local.covers(to)
+                    && matches!(socket.state, State::Listening(_) | State::Datagram(_))
+            })
+        };
+        self.network.bound.get(&(host, name))?.iter().copied().find(takes)
+    }
+
+    pub(crate) fn socket_readiness(&self, id: ObjectId, socket: &Socket) -> u32 {
+        let failed = if socket.error != 0 { ERR } else { 0 };
+        failed
+            | match &socket.state {
+                State::Fresh => OUT | HUP,
+                State::Listening(waiting) if waiting.is_empty() => 0,
+                State::Listening(_) => IN,
+                State::Stream(stream) => self.stream_readiness(id, stream),
+                State::Datagram(mailbox) if mailbox.letters.is_empty() => OUT,
+                State::Datagram(_) => IN | OUT,
+            }
+    }
+
+    pub(crate) fn unbind(&mut self, id: ObjectId, host: HostId, name: Option<Name>) {
+        let Some(key) = name.map(|name| (host, name)) else { return };
+        let sharers = self.network.bound.entry(key.clone()).or_default();
+        sharers.retain(|&other| other != id);
+        if sharers.is_empty() {
+            self.network.bound.remove(&key);
+        }
+    }
+
+    pub(crate) fn close_socket(&mut self, id: ObjectId, host: HostId, mut socket: Socket) {
+        self.unbind(id, host, socket.name.take());
+        match socket.state {
+            State::Listening(waiting) => self.turn_away(waiting),
+            State::Stream(_) => self.close_stream(id, host, &socket),
+            State::Fresh | State::Datagram(_) => {}
+        }
+    }
+
+    /// Resets connections that nobody will accept.
+    pub(crate) fn turn_away(&mut self, waiting: VecDeque<ObjectId>) {
+        for id in waiting {
+            self.abort_stream(id);
+            self.release(id);
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! One end of a TCP or Unix stream connection.
+
+use std::collections::VecDeque;
+use std::net::SocketAddrV4;
+
+use super::address::{Address, Name};
+use super::wire::Segment;
+use super::{Socket, State};
+use crate::clock::SECOND;
+use crate::object::{ERR, HUP, IN, Kind, OUT, ObjectId, RDHUP};
+use crate::os::memory::Errno;
+use crate::sim::Sim;
+use crate::spec::HostId;
+
+/// Bytes that may be sent and not yet read: both ends' buffers together.
+const TCP_CAPACITY: usize = 2 << 20;
+const UNIX_CAPACITY: usize = 208 << 10;
+const BACKLOG: usize = 4_096;
+
+pub struct Stream {
+    pub phase: Phase,
+    pub remote: Address,
+    pub remote_host: HostId,
+    /// The other end, which may have been closed. 0 until the connection is accepted.
+    pub peer: ObjectId,
+    pub inbox: VecDeque<u8>,
+    /// Nothing more will arrive.
+    pub read_closed: bool,
+    pub write_closed: bool,
+    /// Whether `connect` has yet to report how it went.
+    pub connecting: bool,
+    capacity: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Opening,
+    Open,
+    Broken,
+}
+
+impl Stream {
+    pub fn new(phase: Phase, remote: Address, remote_host: HostId, peer: ObjectId) -> Self {
+        Self {
+            capacity: if matches!(remote, Address::Unix(_)) { UNIX_CAPACITY } else { TCP_CAPACITY },
+            phase,
+            remote,
+            remote_host,
+            peer,
+            inbox: VecDeque::new(),
+            read_closed: false,
+            write_closed: false,
+            connecting: phase == Phase::Opening,
+        }
+    }
+}
+
+impl Sim {
+    pub(crate) fn stream(&self, id: ObjectId) -> Option<&Stream> {
+        match &self.socket(id)?.state {
+            State::Stream(stream) => Some(stream),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn stream_mut(&mut self, id: ObjectId) -> Result<&mut Stream, Errno> {
+        match &mut self.socket_mut(id)?.state {
+            State::Stream(stream) => Ok(stream),
+            _ => Err(Errno(libc::ENOTCONN)),
+        }
+    }
+
+    /// How many more bytes the socket may send now.
+    pub(crate) fn room(&self, id: ObjectId, stream: &Stream) -> usize {
+        let unread = self.stream(stream.peer).map_or(0, |peer| peer.inbox.len());
+        stream.capacity.saturating_sub(unread + self.bytes_on_wire(id))
+    }
+
+    pub(super) fn stream_readiness(&self, id: ObjectId, stream: &Stream) -> u32 {
+        let when = |condition: bool, events: u32| if condition { events } else { 0 };
+        let writable = stream.write_closed || self.room(id, stream) >= stream.capacity / 3;
+        when(!stream.inbox.is_empty(), IN)
+            | when(stream.read_closed, IN | RDHUP)
+            | when(stream.read_closed && stream.write_closed, HUP)
+            | when(stream.phase != Phase::Opening && writable, OUT)
+    }
+
+    pub(crate) fn open_tcp(&mut self, id: ObjectId, mut to: SocketAddrV4) -> Result<(), Errno> {
+        let host = self.objects[id].host;
+        let (remote_host, source) = self.route(host, *to.ip())?;
+        if to.ip().is_unspecified() {
+            to.set_ip(source);
+        }
+        self.ensure_bound(id)?;
+        let socket = self.socket_mut(id)?;
+        let Address::Inet(from) = &mut socket.local else { return Err(Errno(libc::EAFNOSUPPORT)) };
+        if from.ip().is_unspecified() {
+            from.set_ip(source);
+        }
+        let hello = Segment::Syn { from: *from, to };
+        socket.state =
+            State::Stream(Stream::new(Phase::Opening, Address::Inet(to), remote_host, 0));
+        self.transmit(id, (host, remote_host), 0, hello);
+        Ok(())
+    }
+
+    pub(crate) fn open_unix(&mut self, id: ObjectId, name: Name, to: Address) -> Result<(), Errno> {
+        let host = self.objects[id].host;
+        let from = self.socket_mut(id)?.local.clone();
+        let peer = self.offer(host, name, &to, Stream::new(Phase::Open, from, host, id));
+        let peer = peer.ok_or(Errno(libc::ECONNREFUSED))?;
+        self.socket_mut(id)?.state = State::Stream(Stream::new(Phase::Open, to, host, peer));
+        Ok(())
+    }
+
+    /// Puts a new connection in a listener's queue, if there is a listener with room.
+    pub(super) fn offer(
+        &mut self,
+        host: HostId,
+        name: Name,
+        to: &Address,
+        stream: Stream,
+    ) -> Option<ObjectId> {
+        let listener_id = self.find(host, name, to)?;
+        let listener = self.socket(listener_id)?;
+        if !matches!(&listener.state, State::Listening(waiting) if waiting.len() < BACKLOG) {
+            return None;
+        }
+        let socket = Socket {
+            local: if listener.unix { listener.local.clone() } else { to.clone() },
+            options: listener.options.clone(),
+            ..Socket::new(listener.unix, State::Stream(stream))
+        };
+        let id = self.new_object(host, Kind::Socket(socket));
+        if let State::Listening(waiting) = &mut self.socket_mut(listener_id).ok()?.state {
+            waiting.push_back(id);
+        }
+        self.notify(listener_id, IN);
+        Some(id)
+    }
+
+    pub(crate) fn send_segment(&mut self, id: ObjectId, segment: Segment) {
+        if let Some(stream) = self.stream(id) {
+            self.transmit(id, (self.objects[id].host, stream.remote_host), stream.peer, segment);
+        }
+    }
+
+    pub(crate) fn send_bytes(&mut self, id: ObjectId, bytes: Vec<u8>) {
+        self.send_segment(id, Segment::Data(bytes));
+    }
+
+    /// Drops bytes that the guest has read, which may let the peer write again.
+    pub(crate) fn consume(&mut self, id: ObjectId, len: usize) -> Result<(), Errno> {
+        let peer = self.stream_mut(id)?.peer;
+        let writable = |sim: &Self| {
+            sim.stream(peer).is_none_or(|stream| sim.stream_readiness(peer, stream) & OUT != 0)
+        };
+        let was_writable = writable(self);
+        self.stream_mut(id)?.inbox.drain(..len);
+        if !was_writable && writable(self) {
+            self.notify(peer, OUT);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn shut_down(&mut self, id: ObjectId, read: bool, write: bool) -> Result<(), Errno> {
+        let stream = self.stream_mut(id)?;
+        if stream.phase != Phase::Open {
+            return Err(Errno(libc::ENOTCONN));
+        }
+        stream.read_closed |= read;
+        if write && !std::mem::replace(&mut stream.write_closed, true) {
+            self.send_segment(id, Segment::Fin);
+        }
+        self.notify(id, IN | OUT | RDHUP);
+        Ok(())
+    }
+
+    pub(super) fn break_stream(&mut self, id: ObjectId, errno: i32) {
+        let Ok(Socket { state: State::Stream(stream), error, .. }) = self.socket_mut(id) else {
+            return;
+        };
+        if stream.phase != Phase::Broken {
+            *error = match (stream.phase, errno) {
+                (Phase::Opening, libc::ECONNRESET) => libc::ECONNREFUSED,
+                (_, libc::ECONNRESET) if stream.read_closed => libc::EPIPE,
+                _ => errno,
+            };
+            (stream.phase, stream.read_closed, stream.write_closed) = (Phase::Broken, true, true);
+            self.network.wires.remove(&id);
+            self.notify(id, IN | OUT | ERR | HUP | RDHUP);
+        }
+    }
+
+    /// Breaks this end now, and the other when it hears.
+    pub(super) fn abort_stream(&mut self, id: ObjectId) {
+        self.break_stream(id, libc::ECONNRESET);
+        self.send_segment(id, Segment::Reset);
+    }
+
+    /// Resets the host's TCP connections with other hosts, and says how many there were.
+    pub fn reset_connections(&mut self, host: HostId) -> usize {
+        let open = self.objects.ids_where(|object| {
+            object.host == host
+                && matches!(&object.kind, Kind::Socket(Socket { state: State::Stream(stream), .. })
+                    if stream.phase == Phase::Open && stream.remote_host != host)
+        });
+        open.iter().for_each(|&id| self.abort_stream(id));
+        open.len()
+    }
+
+    pub(super) fn close_stream(&mut self, id: ObjectId, host: HostId, socket: &Socket) {
+        let State::Stream(stream) = &socket.state else { return };
+        let (link, peer) = ((host, stream.remote_host), stream.peer);
+        let no_linger = socket.options.get(&(libc::SOL_SOCKET, libc::SO_LINGER));
+        let no_linger = no_linger.is_some_and(|linger| linger[..] == [1, 0, 0, 0, 0, 0, 0, 0]);
+        match stream.phase {
+            Phase::Opening => drop(self.network.wires.remove(&id)),
+            Phase::Broken => {}
+            Phase::Open if !self.hosts[host.0].powered => self.start_keepalive(peer),
+            Phase::Open if no_linger || !stream.inbox.is_empty() => {
+                self.transmit(id, link, peer, Segment::Reset);
+            }
+            Phase::Open if socket.unix => self.break_stream(peer, 0),
+            Phase::Open => self.transmit(id, link, peer, Segment::Fin),
+        }
+    }
+
+    /// The peer of a socket that vanished learns of it when it next sends; if it only listens,
+    /// that is a keep-alive probe, or never.
+    fn start_keepalive(&mut self, id: ObjectId) {
+        let Some(socket) = self.socket(id) else { return };
+        if socket.int_option(libc::SOL_SOCKET, libc::SO_KEEPALIVE).is_some_and(|on| on != 0) {
+            let idle = socket.int_option(libc::IPPROTO_TCP, libc::TCP_KEEPIDLE).unwrap_or(7_200);
+            let at = self.now + idle.max(1) as u64 * SECOND;
+            self.timers.set(at, crate::timers::Timer::KeepAlive(id));
+        }
+    }
+
+    pub(crate) fn send_keepalive(&mut self, id: ObjectId) {
+        if self.stream(id).is_some_and(|stream| stream.phase == Phase::Open) {
+            self.send_bytes(id, Vec::new());
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Segments in flight. Those of one direction of a connection arrive in order or not at all: a
+//! lost one holds up the rest until it is sent again, as in TCP.
+
+use std::collections::VecDeque;
+use std::net::SocketAddrV4;
+
+use super::address::{Address, Name};
+use super::stream::{Phase, Stream};
+use crate::clock::SECOND;
+use crate::object::{IN, OUT, ObjectId, RDHUP};
+use crate::sim::Sim;
+use crate::spec::HostId;
+use crate::timers::Timer;
+
+const FIRST_RETRY: u64 = SECOND / 5;
+/// Linux backs off to two minutes. That is longer than a scenario, and would only test patience.
+const LONGEST_RETRY: u64 = 8 * FIRST_RETRY;
+const CONNECT_TIMEOUT: u64 = 127 * SECOND;
+const SEND_TIMEOUT: u64 = 924 * SECOND;
+
+pub enum Segment {
+    Syn { from: SocketAddrV4, to: SocketAddrV4 },
+    Accept,
+    Data(Vec<u8>),
+    Fin,
+    Reset,
+}
+
+/// (from, to)
+type Link = (HostId, HostId);
+
+pub struct Wire {
+    link: Link,
+    receiver: ObjectId,
+    /// Each with the time at which it arrives if nothing is in its way.
+    segments: VecDeque<(u64, Segment)>,
+    bytes: usize,
+    /// When the first segment is next tried.
+    next_try: u64,
+    backoff: u64,
+}
+
+impl Sim {
+    pub(super) fn bytes_on_wire(&self, sender: ObjectId) -> usize {
+        self.network.wires.get(&sender).map_or(0, |wire| wire.bytes)
+    }
+
+    pub(crate) fn drop_wires_from(&mut self, host: HostId) {
+        self.network.wires.retain(|_, wire| wire.link.0 != host);
+    }
+
+    pub(super) fn transmit(
+        &mut self,
+        sender: ObjectId,
+        link: Link,
+        receiver: ObjectId,
+        segment: Segment,
+    ) {
+        if link.0 == link.1 {
+            return self.arrive(sender, link, receiver, segment);
+        }
+        let due = self.now.saturating_add(self.latency(link.0, link.1));
+        let wire = self.network.wires.entry(sender).or_insert_with(|| {
+            self.timers.set(due, Timer::Wire(sender));
+            let segments = VecDeque::new();
+            Wire { link, receiver, segments, bytes: 0, next_try: due, backoff: FIRST_RETRY }
+        });
+        if let Segment::Data(bytes) = &segment {
+            wire.bytes += bytes.len();
+        }
+        wire.segments.push_back((due, segment));
+    }
+
+    pub(crate) fn advance_wire(&mut self, sender: ObjectId) {
+        // A timer may be left over from segments that a reset threw away.
+        while let Some(wire) = self.network.wires.get(&sender).filter(|w| w.next_try <= self.now) {
+            let (link, receiver) = (wire.link, wire.receiver);
+            let dropped = self.drops(link.0, link.1);
+            let wire = self.network.wires.get_mut(&sender).expect("it was just seen");
+            if dropped {
+                let (due, first) = &wire.segments[0];
+                let opening = matches!(first, Segment::Syn { .. });
+                if self.now - due > if opening { CONNECT_TIMEOUT } else { SEND_TIMEOUT } {
+                    self.network.wires.remove(&sender);
+                    return self.break_stream(sender, libc::ETIMEDOUT);
+                }
+                let wait = if opening { wire.backoff.max(SECOND) } else { wire.backoff };
+                (wire.next_try, wire.backoff) = (self.now + wait, LONGEST_RETRY.min(2 * wait));
+                self.timers.set(wire.next_try, Timer::Wire(sender));
+                return;
+            }
+            let (_, segment) = wire.segments.pop_front().expect("an empty wire is removed");
+            if let Segment::Data(bytes) = &segment {
+                wire.bytes -= bytes.len();
+            }
+            wire.backoff = FIRST_RETRY;
+            match wire.segments.front() {
+                None => drop(self.network.wires.remove(&sender)),
+                Some(&(due, _)) if due > self.now => {
+                    wire.next_try = due;
+                    self.timers.set(due, Timer::Wire(sender));
+                }
+                Some(_) => {}
+            }
+            self.arrive(sender, link, receiver, segment);
+        }
+    }
+
+    fn arrive(
+        &mut self,
+        sender: ObjectId,
+        (from_host, host): Link,
+        id: ObjectId,
+        segment: Segment,
+    ) {
+        let back = (host, from_host);
+        if let Segment::Syn { from, to } = segment {
+            let stream = Stream::new(Phase::Open, Address::Inet(from), from_host, sender);
+            let name = Name::Port { datagram: false, port: to.port() };
+            let (answerer, answer) = match self.offer(host, name, &Address::Inet(to), stream) {
+                Some(accepted) => (accepted, Segment::Accept),
+                None => (self.objects.reserve(), Segment::Reset),
+            };
+            return self.transmit(answerer, back, sender, answer);
+        }
+        let stream = self.stream_mut(id).ok().filter(|stream| stream.phase != Phase::Broken);
+        match (segment, stream) {
+            (Segment::Reset, _) => self.break_stream(id, libc::ECONNRESET),
+            (Segment::Accept, Some(stream)) => {
+                (stream.phase, stream.peer) = (Phase::Open, sender);
+                self.notify(id, OUT);
+            }
+            (Segment::Data(bytes), Some(stream)) => {
+                stream.inbox.extend(bytes);
+                self.notify(id, IN);
+            }
+            (Segment::Fin, Some(stream)) => {
+                stream.read_closed = true;
+                self.notify(id, IN | OUT | RDHUP);
+            }
+            (Segment::Accept | Segment::Data(_), None) => {
+                self.transmit(id, back, sender, Segment::Reset)
+            }
+            (Segment::Fin | Segment::Syn { .. }, _) => {}
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! What descriptors refer to.
+//!
+//! Everything that can make a guest wait lives here and not in the kernel, where its descriptor is
+//! only a placeholder that keeps the number taken. So the supervisor always knows who can run.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::rc::Rc;
+
+use crate::net::Socket;
+use crate::sim::Sim;
+use crate::spec::{Abort, GuestId, HostId, Stream};
+use crate::task::{Pid, Tid, Wait};
+use crate::timers::TickerId;
+
+pub type ObjectId = i32;
+
+// Readiness, with the values that `poll` and `epoll` share.
+pub const IN: u32 = (libc::EPOLLIN | libc::EPOLLRDNORM) as u32;
+pub const OUT: u32 = (libc::EPOLLOUT | libc::EPOLLWRNORM) as u32;
+pub const ERR: u32 = libc::EPOLLERR as u32;
+pub const HUP: u32 = libc::EPOLLHUP as u32;
+pub const RDHUP: u32 = libc::EPOLLRDHUP as u32;
+
+pub const PIPE_CAPACITY: usize = 65_536;
+
+pub struct Object {
+    pub host: HostId,
+    pub kind: Kind,
+    /// Descriptors and waiting calls that keep it open.
+    pub holders: u32,
+    pub nonblocking: bool,
+    pub watchers: Vec<Watcher>,
+}
+
+pub enum Kind {
+    /// A real file, directory or device, none of which can block.
+    File(OpenFile),
+    Random,
+    Input {
+        real: bool,
+    },
+    Console {
+        guest: GuestId,
+        stream: Stream,
+    },
+    PipeReader {
+        bytes: VecDeque<u8>,
+        writer: ObjectId,
+    },
+    PipeWriter {
+        reader: ObjectId,
+    },
+    Counter {
+        value: u64,
+        semaphore: bool,
+    },
+    Timer {
+        ticker: TickerId,
+        expired: u64,
+    },
+    Signals {
+        set: u64,
+    },
+    Epoll(Epoll),
+    Socket(Socket),
+}
+
+pub struct OpenFile {
+    /// Shares the guest's offset.
+    pub handle: File,
+    /// As the guest saw it when it opened it.
+    pub path: Rc<str>,
+    pub place: Place,
+    pub inode: u64,
+    pub is_directory: bool,
+    /// A directory's entries as `getdents64` gives them, in a fixed order.
+    pub listing: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// Below the data directory, where the disk model and disk faults apply.
+    Data,
+    Scratch,
+    Elsewhere,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Watcher {
+    Thread(Tid),
+    Epoll { epoll: ObjectId, fd: i32 },
+}
+
+#[derive(Default)]
+pub struct Epoll {
+    pub items: BTreeMap<(i32, ObjectId), Interest>,
+    /// Items that may be ready, in the order in which they became so.
+    pub queue: VecDeque<(i32, ObjectId)>,
+}
+
+pub struct Interest {
+    /// Includes `ERR` and `HUP`, until a one-shot item has fired.
+    pub events: u32,
+    pub data: u64,
+    pub queued: bool,
+}
+
+impl Sim {
+    pub(crate) fn new_object(&mut self, host: HostId, kind: Kind) -> ObjectId {
+        self.objects.add(Object {
+            host,
+            kind,
+            holders: 1,
+            nonblocking: false,
+            watchers: Vec::new(),
+        })
+    }
+
+    pub(crate) fn unwatch(&mut self, id: ObjectId, watcher: Watcher) {
+        if let Some(object) = self.objects.get_mut(id) {
+            object.watchers.retain(|other| *other != watcher);
+        }
+    }
+
+    pub(crate) fn epoll_mut(&mut self, id: ObjectId) -> Option<&mut Epoll> {
+        match &mut self.objects.get_mut(id)?.kind {
+            Kind::Epoll(epoll) => Some(epoll),
+            _ => None,
+        }
+    }
+
+    /// Tells those who watch an object that `events` may have come true.
+    pub(crate) fn notify(&mut self, id: ObjectId, events: u32) {
+        let Some(object) = self.objects.get(id) else { return };
+        for watcher in object.watchers.clone() {
+            match watcher {
+                Watcher::Thread(tid) => self.wake(tid),
+                Watcher::Epoll { epoll, fd } => self.queue_item(epoll, (fd, id), events),
+            }
+        }
+    }
+
+    pub(crate) fn queue_item(&mut self, id: ObjectId, key: (i32, ObjectId), events: u32) {
+        let Some(epoll) = self.epoll_mut(id) else { return };
+        if let Some(item) = epoll.items.get_mut(&key).filter(|item| item.events & events != 0) {
+            if !std::mem::replace(&mut item.queued, true) {
+                epoll.queue.push_back(key);
+            }
+            self.notify(id, IN);
+        }
+    }
+
+    /// What is true of an object now, for the thread that asks.
+    pub(crate) fn readiness(&self, id: ObjectId, tid: Tid) -> u32 {
+        let when = |condition: bool, events: u32| if condition { events } else { 0 };
+        match &self.objects[id].kind {
+            Kind::File(_) | Kind::Random => IN | OUT,
+            Kind::Input { .. } => IN,
+            Kind::Console { .. } => OUT,
+            Kind::PipeReader { bytes, writer } => {
+                when(!bytes.is_empty(), IN) | when(self.objects.get(*writer).is_none(), HUP)
+            }
+            Kind::PipeWriter { reader } => match self.objects.get(*reader).map(|r| &r.kind) {
+                Some(Kind::PipeReader { bytes, .. }) => {
+                    when(bytes.len() + libc::PIPE_BUF <= PIPE_CAPACITY, OUT)
+                }
+                _ => OUT | ERR,
+            },
+            Kind::Counter { value, .. } => when(*value > 0, IN) | when(*value < u64::MAX - 1, OUT),
+            Kind::Timer { expired, .. } => when(*expired > 0, IN),
+            Kind::Signals { set } => when(self.pending_for(tid) & set != 0, IN),
+            Kind::Epoll(epoll) => {
+                let ready = |key: &(i32, ObjectId)| {
+                    self.readiness(key.1, tid) & epoll.items[key].events != 0
+                };
+                when(epoll.queue.iter().any(ready), IN)
+            }
+            Kind::Socket(socket) => self.socket_readiness(id, socket),
+        }
+    }
+
+    pub(crate) fn remove_item(&mut self, id: ObjectId, key: (i32, ObjectId)) {
+        if let Some(epoll) = self.epoll_mut(id) {
+            epoll.items.remove(&key);
+            epoll.queue.retain(|queued| *queued != key);
+        }
+        self.unwatch(key.1, Watcher::Epoll { epoll: id, fd: key.0 });
+    }
+
+    /// Lets go of an object, and closes it if nothing else holds it.
+    pub(crate) fn release(&mut self, id: ObjectId) {
+        self.objects[id].holders -= 1;
+        if self.objects[id].holders > 0 {
+            return;
+        }
+        let object = self.objects.remove(id).expect("it was just seen");
+        for watcher in object.watchers {
+            match watcher {
+                Watcher::Thread(tid) => self.wake(tid),
+                Watcher::Epoll { epoll, fd } => self.remove_item(epoll, (fd, id)),
+            }
+        }
+        match object.kind {
+            Kind::File(file) if file.place == Place::Data => {
+                self.hosts[object.host.0].disk.closed(self.now, file.inode);
+            }
+            Kind::PipeReader { writer, .. } => self.notify(writer, OUT | ERR),
+            Kind::PipeWriter { reader } => self.notify(reader, HUP),
+            Kind::Timer { ticker, .. } => self.drop_ticker(ticker),
+            Kind::Epoll(epoll) => epoll.items.into_keys().for_each(|key| self.remove_item(id, key)),
+            Kind::Socket(socket) => self.close_socket(id, object.host, socket),
+            _ => {}
+        }
+    }
+
+    /// Points a descriptor at an object, or at nothing, taking over one hold on it.
+    pub(crate) fn assign(&mut self, pid: Pid, fd: i32, id: Option<ObjectId>) {
+        let fds = &mut self.processes[pid].fds;
+        let old = match id {
+            Some(id) => fds.insert(fd, id),
+            None => fds.remove(&fd),
+        };
+        if let Some(old) = old {
+            if matches!(self.objects[old].kind, Kind::File(_)) {
+                self.wake_lock_waiters(self.objects[old].host);
+            }
+            self.release(old);
+        }
+    }
+
+    /// Catches up with a call that closed many descriptors at once.
+    pub(crate) fn forget_closed_descriptors(&mut self, pid: Pid) -> Result<(), Abort> {
+        for fd in self.processes[pid].fds.keys().copied().collect::<Vec<_>>() {
+            match crate::os::pidfd_getfd(&self.processes[pid].handle, fd) {
+                Err(error) if error.raw_os_error() == Some(libc::EBADF) => {
+                    self.assign(pid, fd, None)
+                }
+                other => drop(other?),
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn wake_lock_waiters(&mut self, host: HostId) {
+        for tid in self.threads.ids_where(|thread| thread.host == host) {
+            self.wake_if(tid, |wait| matches!(wait, Wait::FileLock));
+        }
+    }
+}

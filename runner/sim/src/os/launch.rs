@@ -1,0 +1,89 @@
+//! Starting a guest's first process.
+
+use std::convert::Infallible;
+use std::ffi::CString;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use super::sandbox::unshare_user;
+use super::tracee::Tracee;
+use super::{c_path, check};
+
+pub struct Launch<'a> {
+    pub root: &'a Path,
+    pub directory: &'a Path,
+    pub program: &'a Path,
+    pub argv: &'a [String],
+    pub env: Vec<String>,
+    pub filter: &'a [libc::sock_filter],
+}
+
+impl Launch<'_> {
+    /// Gives a confined child that is stopped at its `execve`.
+    pub fn start(&self) -> io::Result<Tracee> {
+        let strings = |texts: &[String]| -> io::Result<Vec<CString>> {
+            texts.iter().map(|text| Ok(CString::new(text.as_str())?)).collect()
+        };
+        let (argv, env) = (strings(self.argv)?, strings(&self.env)?);
+        let (mut complaints, mut complain) = io::pipe()?;
+        // SAFETY: the supervisor has one thread, and the child never returns from here.
+        let pid = check(unsafe { libc::fork() })? as i32;
+        if pid == 0 {
+            let Err(error) = self.confine_and_exec(&argv, &env);
+            let _ = write!(complain, "{error}");
+            // SAFETY: ends the child without running the supervisor's destructors.
+            unsafe { libc::_exit(127) }
+        }
+        drop(complain);
+        let started = Tracee::adopt(pid).and_then(|mut child| child.take_charge().map(|()| child));
+        started.map_err(|error| {
+            let _ = super::tracee::destroy(&[pid]);
+            let mut complaint = String::new();
+            let _ = complaints.read_to_string(&mut complaint);
+            if complaint.is_empty() { error } else { io::Error::other(complaint) }
+        })
+    }
+
+    fn confine_and_exec(&self, argv: &[CString], env: &[CString]) -> io::Result<Infallible> {
+        let step = |what: &str, result: io::Result<i64>| {
+            result.map_err(|error| io::Error::other(format!("{what}: {error}")))
+        };
+        let pointers = |texts: &[CString]| -> Vec<_> {
+            texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
+        };
+        let (program, argv, env) = (c_path(self.program)?, pointers(argv), pointers(env));
+        let filter = libc::sock_fprog {
+            len: self.filter.len() as u16,
+            filter: self.filter.as_ptr().cast_mut(),
+        };
+        // A user namespace of its own hides the other guests' processes, and their files with them.
+        step("user namespace", unshare_user(0).map(|()| 0))?;
+        step("chroot", std::os::unix::fs::chroot(self.root).map(|()| 0))?;
+        step("working directory", std::env::set_current_dir(self.directory).map(|()| 0))?;
+        // SAFETY: every pointer is to a live local of the layout that its call expects, and the
+        // lists end in null. No Rust value in this child uses descriptors 0 to 2 again.
+        unsafe {
+            libc::setsid();
+            for signal in 1..=64 {
+                libc::syscall(libc::SYS_rt_sigaction, signal, &[0u64; 4], 0, 8);
+            }
+            for fd in 0..3 {
+                let placeholder = check(libc::socket(libc::AF_UNIX, libc::SOCK_STREAM, 0))?;
+                check(libc::dup2(placeholder as i32, fd))?;
+            }
+            let on_exec = libc::CLOSE_RANGE_CLOEXEC;
+            step("close_range", check(libc::syscall(libc::SYS_close_range, 3, u32::MAX, on_exec)))?;
+            step("personality", check(libc::personality(libc::ADDR_NO_RANDOMIZE as u64)))?;
+            step("no_new_privs", check(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))?;
+            step("rdtsc trap", check(libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV)))?;
+            step("ptrace", check(libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0)))?;
+            libc::kill(libc::getpid(), libc::SIGSTOP);
+            let mode = libc::SECCOMP_SET_MODE_FILTER;
+            // Without this flag some kernels slow filtered processes down to guard speculation.
+            let fast = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+            step("seccomp", check(libc::syscall(libc::SYS_seccomp, mode, fast, &filter)))?;
+            libc::execve(program.as_ptr(), argv.as_ptr(), env.as_ptr());
+        }
+        Err(io::Error::last_os_error())
+    }
+}

@@ -1,0 +1,292 @@
+//! One traced thread.
+
+use std::io;
+
+use libc::user_regs_struct as Registers;
+
+use super::memory::Memory;
+use super::{check, vdso};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// At a call that the filter traps, before the kernel runs it.
+    Call,
+    Signal(i32),
+    /// Entering or leaving a call that we are stepping through.
+    Edge,
+    Spawned,
+    Exec,
+    Died {
+        signal: Option<i32>,
+    },
+}
+
+pub struct Tracee {
+    pub tid: i32,
+    /// As the guest left them. Calls that we inject do not show here.
+    pub regs: Registers,
+    /// Whether the kernel still holds the trapped call, ready to run it.
+    at_entry: bool,
+}
+
+const NO_CALL: u64 = u64::MAX;
+const SYSCALL_INSTRUCTION: u64 = 0x050f;
+
+/// For requests whose address and data are plain numbers.
+fn request(what: u32, tid: i32, address: u64, data: u64) -> io::Result<()> {
+    // SAFETY: callers pass only requests that touch none of our memory.
+    check(unsafe { libc::ptrace(what, tid, address, data) }).map(drop)
+}
+
+/// # Safety
+/// `what` must read or write exactly one `T` through its data argument.
+unsafe fn transfer<T>(what: u32, tid: i32, address: u64, data: &mut T) -> io::Result<()> {
+    // SAFETY: by the caller's promise. The raw call stores what a peek finds, unlike libc's.
+    check(unsafe { libc::syscall(libc::SYS_ptrace, what, tid, address, data as *mut T) }).map(drop)
+}
+
+/// Fails with `Interrupted` when the watchdog ticks.
+fn wait_for(tid: i32) -> io::Result<(i32, Stop)> {
+    let mut status = 0;
+    // SAFETY: `status` outlives the call.
+    let who = check(unsafe { libc::waitpid(tid, &mut status, libc::__WALL) })? as i32;
+    if !libc::WIFSTOPPED(status) {
+        let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
+        return Ok((who, Stop::Died { signal }));
+    }
+    let stop = match (status >> 16, libc::WSTOPSIG(status)) {
+        (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Call,
+        (libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
+        (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Edge,
+        (0, signal) => Stop::Signal(signal),
+        _ => Stop::Spawned,
+    };
+    Ok((who, stop))
+}
+
+fn wait_through_ticks(tid: i32) -> io::Result<(i32, Stop)> {
+    loop {
+        match wait_for(tid) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            other => return other,
+        }
+    }
+}
+
+fn surprise(stop: Stop) -> io::Error {
+    io::Error::other(format!("a guest thread stopped unexpectedly ({stop:?})"))
+}
+
+/// Kills a process and collects its threads. The leader comes first in `threads`.
+pub fn destroy(threads: &[i32]) -> io::Result<()> {
+    // SAFETY: takes no pointer; the id is an uncollected child's, so it is still ours.
+    check(unsafe { libc::kill(threads[0], libc::SIGKILL) })?;
+    for &tid in threads.iter().rev() {
+        // One of them may have been collected already, if its death is why we are here.
+        while wait_through_ticks(tid).is_ok_and(|(_, stop)| !matches!(stop, Stop::Died { .. })) {}
+    }
+    Ok(())
+}
+
+impl Tracee {
+    /// Waits for a new thread's first stop.
+    pub fn adopt(tid: i32) -> io::Result<Self> {
+        match wait_through_ticks(tid)?.1 {
+            Stop::Signal(libc::SIGSTOP) => {}
+            other => return Err(surprise(other)),
+        }
+        // SAFETY: the registers are plain integers.
+        let mut tracee = Self { tid, regs: unsafe { std::mem::zeroed() }, at_entry: false };
+        tracee.load().map(|()| tracee)
+    }
+
+    /// Traces a child of ours, and all that it starts, up to its first trapped call.
+    pub fn take_charge(&mut self) -> io::Result<()> {
+        let options = libc::PTRACE_O_TRACESYSGOOD
+            | libc::PTRACE_O_TRACECLONE
+            | libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_TRACESECCOMP
+            | libc::PTRACE_O_EXITKILL;
+        request(libc::PTRACE_SETOPTIONS, self.tid, 0, options as u64)?;
+        self.resume(0)?;
+        match wait_through_ticks(self.tid)?.1 {
+            Stop::Call => self.at_entry = true,
+            other => return Err(surprise(other)),
+        }
+        self.load()
+    }
+
+    pub fn load(&mut self) -> io::Result<()> {
+        // SAFETY: this request fills a register set.
+        unsafe { transfer(libc::PTRACE_GETREGS, self.tid, 0, &mut self.regs) }
+    }
+
+    pub fn store(&self, mut regs: Registers) -> io::Result<()> {
+        // SAFETY: this request reads a register set.
+        unsafe { transfer(libc::PTRACE_SETREGS, self.tid, 0, &mut regs) }
+    }
+
+    pub fn arguments(&self) -> [u64; 6] {
+        let regs = &self.regs;
+        [regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9]
+    }
+
+    pub fn resume(&mut self, signal: i32) -> io::Result<()> {
+        self.at_entry = false;
+        request(libc::PTRACE_CONT, self.tid, 0, signal as u64)
+    }
+
+    /// Fails with `Interrupted` when the watchdog ticks.
+    pub fn wait(&mut self) -> io::Result<Stop> {
+        let (_, stop) = wait_for(self.tid)?;
+        self.at_entry = stop == Stop::Call;
+        if !matches!(stop, Stop::Died { .. }) {
+            self.load()?;
+        }
+        Ok(stop)
+    }
+
+    /// Makes the trapped call return `value` without running.
+    pub fn set_result(&self, value: i64) -> io::Result<()> {
+        self.store(Registers { rax: value as u64, orig_rax: NO_CALL, ..self.regs })
+    }
+
+    pub fn holds_call(&self) -> bool {
+        self.at_entry
+    }
+
+    /// Sets the thread up to make a call, and says how many edges it will stop at.
+    fn aim(&mut self, gadget: u64, number: i64, arguments: &[u64]) -> io::Result<u8> {
+        let mut regs = self.regs;
+        let slots = [
+            &mut regs.rdi,
+            &mut regs.rsi,
+            &mut regs.rdx,
+            &mut regs.r10,
+            &mut regs.r8,
+            &mut regs.r9,
+        ];
+        slots.into_iter().zip(arguments).for_each(|(slot, value)| *slot = *value);
+        if std::mem::take(&mut self.at_entry) {
+            self.store(Registers { orig_rax: number as u64, ..regs }).map(|()| 1)
+        } else {
+            self.store(Registers { rip: gadget, rax: number as u64, orig_rax: NO_CALL, ..regs })
+                .map(|()| 2)
+        }
+    }
+
+    fn invoke_at(&mut self, gadget: u64, number: i64, arguments: &[u64]) -> io::Result<i64> {
+        let mut edges = self.aim(gadget, number, arguments)?;
+        while edges > 0 {
+            request(libc::PTRACE_SYSCALL, self.tid, 0, 0)?;
+            match wait_through_ticks(self.tid)?.1 {
+                Stop::Edge => edges -= 1,
+                Stop::Call | Stop::Spawned => {}
+                other => return Err(surprise(other)),
+            }
+        }
+        self.result()
+    }
+
+    fn result(&self) -> io::Result<i64> {
+        let mut rax = 0i64;
+        // SAFETY: a peek stores one word.
+        unsafe { transfer(libc::PTRACE_PEEKUSER, self.tid, 8 * libc::RAX as u64, &mut rax)? };
+        Ok(rax)
+    }
+
+    /// Has the thread make a real call, which must not block.
+    pub fn invoke(&mut self, number: i64, arguments: &[u64]) -> io::Result<i64> {
+        self.invoke_at(vdso::gadget(), number, arguments)
+    }
+
+    /// As `invoke`, in a program that has no vDSO of ours yet.
+    pub fn invoke_bare(&mut self, number: i64, arguments: &[u64]) -> io::Result<i64> {
+        let at = self.regs.rip;
+        let [code] = Memory(self.tid).words(at).map_err(|_| io::ErrorKind::InvalidData)?;
+        request(libc::PTRACE_POKETEXT, self.tid, at, code & !0xffff | SYSCALL_INSTRUCTION)?;
+        let result = self.invoke_at(at, number, arguments)?;
+        request(libc::PTRACE_POKETEXT, self.tid, at, code).map(|()| result)
+    }
+
+    /// Runs the trapped `execve`. If it succeeds the other threads are gone, this one has the
+    /// process's id, and `regs` are the new program's.
+    pub fn exec(&mut self) -> io::Result<i64> {
+        let mut edges = self.aim(vdso::gadget(), self.regs.orig_rax as i64, &[])?;
+        while edges > 0 {
+            request(libc::PTRACE_SYSCALL, self.tid, 0, 0)?;
+            loop {
+                match wait_through_ticks(-1)? {
+                    (_, Stop::Died { signal: None }) => continue,
+                    (_, Stop::Call) => {}
+                    (_, Stop::Edge) => edges -= 1,
+                    (pid, Stop::Exec) => self.tid = pid,
+                    (_, other) => return Err(surprise(other)),
+                }
+                break;
+            }
+        }
+        let result = self.result()?;
+        if result == 0 {
+            self.load()?;
+        }
+        Ok(result)
+    }
+
+    /// Runs the trapped `exit` of a thread that is not its process's leader.
+    pub fn exit(&mut self) -> io::Result<()> {
+        self.resume(0)?;
+        match wait_through_ticks(self.tid)?.1 {
+            Stop::Died { .. } => Ok(()),
+            other => Err(surprise(other)),
+        }
+    }
+
+    fn signal(&self, signal: i32) -> io::Result<()> {
+        // SAFETY: takes no pointer.
+        check(unsafe { libc::syscall(libc::SYS_tkill, self.tid, signal) }).map(drop)
+    }
+
+    /// Brings the thread to where `resume(signal)` enters the handler, with `regs` to return to.
+    ///
+    /// `mask` is the address of a mask that holds only until then, as in `ppoll`: the kernel alone
+    /// can put the old one in the signal frame, and `sigsuspend` makes it do so.
+    pub fn stage_signal(&mut self, mut info: [u8; 128], mask: Option<u64>) -> io::Result<()> {
+        let signal = i32::from(info[0]);
+        match mask {
+            Some(mask) => drop(self.aim(vdso::gadget(), libc::SYS_rt_sigsuspend, &[mask, 8])?),
+            None => self.store(Registers { orig_rax: NO_CALL, ..self.regs })?,
+        }
+        self.signal(signal)?;
+        loop {
+            self.resume(0)?;
+            match wait_through_ticks(self.tid)?.1 {
+                Stop::Signal(seen) if seen == signal => break,
+                Stop::Call if mask.is_some() => {}
+                other => return Err(surprise(other)),
+            }
+        }
+        self.store(Registers { orig_rax: NO_CALL, ..self.regs })?;
+        // SAFETY: a `siginfo_t` is 128 bytes.
+        unsafe { transfer(libc::PTRACE_SETSIGINFO, self.tid, 0, &mut info) }
+    }
+
+    /// Halts a running thread and gives its address.
+    pub fn interrupt(&mut self) -> io::Result<u64> {
+        self.signal(libc::SIGSTOP)?;
+        wait_through_ticks(self.tid)?;
+        self.load().map(|()| self.regs.rip)
+    }
+
+    pub fn mask(&self) -> io::Result<u64> {
+        let mut mask = 0u64;
+        // SAFETY: the kernel's signal set is one word.
+        unsafe { transfer(libc::PTRACE_GETSIGMASK, self.tid, 8, &mut mask).map(|()| mask) }
+    }
+
+    pub fn set_mask(&self, mut mask: u64) -> io::Result<()> {
+        // SAFETY: the kernel's signal set is one word.
+        unsafe { transfer(libc::PTRACE_SETSIGMASK, self.tid, 8, &mut mask) }
+    }
+}

@@ -1,0 +1,120 @@
+//! Who runs next: the run queue, parking and waking.
+
+use crate::object::{ObjectId, Watcher};
+use crate::sim::Sim;
+use crate::task::{Next, State, Tid, Wait};
+use crate::timers::Timer;
+
+/// A thread that could go on is preempted at one in this many scheduling points. Switching more
+/// often explores little more, and costs the real machine's caches.
+const PREEMPT_ONE_IN: u64 = 16;
+
+impl Sim {
+    pub(crate) fn pick(&mut self) -> Option<Tid> {
+        self.current = match self.runnable[..] {
+            [] => return None,
+            [only] => only,
+            _ if self.runnable.contains(&self.current) && !self.rng.chance(1, PREEMPT_ONE_IN) => {
+                self.current
+            }
+            _ => *self.rng.pick(&self.runnable),
+        };
+        Some(self.current)
+    }
+
+    /// Puts a thread that waits for nothing in the run queue, unless it is frozen.
+    pub(crate) fn enqueue(&mut self, tid: Tid) {
+        let thread = &mut self.threads[tid];
+        if self.hosts[thread.host.0].paused || self.processes[thread.pid].stopped {
+            thread.state = State::Frozen;
+        } else {
+            thread.state = State::Runnable;
+            self.runnable.push(tid);
+        }
+    }
+
+    /// Follows a pause, a stop signal or the end of either.
+    pub(crate) fn refreeze(&mut self) {
+        for tid in self.threads.ids_where(|t| matches!(t.state, State::Runnable | State::Frozen)) {
+            self.withdraw(tid);
+            self.enqueue(tid);
+        }
+    }
+
+    pub(crate) fn park(&mut self, tid: Tid, on: Wait) {
+        self.withdraw(tid);
+        match &on {
+            Wait::Object(id) => {
+                self.objects[*id].watchers.push(Watcher::Thread(tid));
+                self.pin(tid, *id);
+            }
+            Wait::Objects(ids) => {
+                ids.iter().for_each(|&id| self.objects[id].watchers.push(Watcher::Thread(tid)));
+            }
+            _ => {}
+        }
+        self.threads[tid].state = State::Parked { on, timer: None };
+        self.set_wake_timer(tid);
+    }
+
+    /// Keeps an object open until the thread's call ends.
+    pub(crate) fn pin(&mut self, tid: Tid, id: ObjectId) {
+        if self.threads[tid].call.pinned.replace(id).is_none() {
+            self.objects[id].holders += 1;
+        }
+    }
+
+    /// Also moves the timer after the host's clock was changed.
+    pub(crate) fn set_wake_timer(&mut self, tid: Tid) {
+        let thread = &mut self.threads[tid];
+        if let (State::Parked { timer, .. }, Some(deadline)) =
+            (&mut thread.state, thread.call.deadline)
+        {
+            self.timers.cancel(timer.take());
+            let at = self.hosts[thread.host.0].clock.when(deadline);
+            *timer = Some(self.timers.set(at, Timer::Wake(tid)));
+        }
+    }
+
+    /// Takes a thread out of the run queue, or out of whatever it waits in.
+    pub(crate) fn withdraw(&mut self, tid: Tid) {
+        match std::mem::replace(&mut self.threads[tid].state, State::Finished) {
+            State::Runnable => self.runnable.retain(|&other| other != tid),
+            State::Parked { on, timer } => {
+                self.timers.cancel(timer);
+                match on {
+                    Wait::Object(id) => self.unwatch(id, Watcher::Thread(tid)),
+                    Wait::Objects(ids) => {
+                        ids.into_iter().for_each(|id| self.unwatch(id, Watcher::Thread(tid)));
+                    }
+                    Wait::Futex(key) => self.futexes.leave(key, tid),
+                    _ => {}
+                }
+            }
+            State::Frozen | State::Finished => {}
+        }
+    }
+
+    /// Lets a parked thread try its call again.
+    pub(crate) fn wake(&mut self, tid: Tid) {
+        if self.threads.get(tid).is_some_and(|thread| matches!(thread.state, State::Parked { .. }))
+        {
+            self.withdraw(tid);
+            self.enqueue(tid);
+        }
+    }
+
+    /// Ends a parked thread's call with a result.
+    pub(crate) fn complete(&mut self, tid: Tid, result: i64) {
+        if let Some(thread) = self.threads.get_mut(tid) {
+            thread.next = Next::Return(result);
+            self.wake(tid);
+        }
+    }
+
+    pub(crate) fn wake_if(&mut self, tid: Tid, waits: impl Fn(&Wait) -> bool) {
+        if matches!(&self.threads[tid].state, State::Parked { on, .. } if waits(on)) {
+            self.wake(tid);
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Signals: pending here, and handed to the kernel only on the receiving thread's turn.
+
+use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+
+use crate::object::{IN, Kind};
+use crate::os::GUEST_ID;
+use crate::sim::Sim;
+use crate::spec::{Abort, ExitStatus};
+use crate::task::{Pid, Report, State, Tid, Wait};
+
+pub const UNBLOCKABLE: u64 = bit(SIGKILL) | bit(SIGSTOP);
+const FIRST_QUEUED: i32 = 32;
+const MOST_QUEUED: usize = 4_096;
+
+pub const fn bit(signal: i32) -> u64 {
+    1 << (signal - 1)
+}
+
+/// Whether an instruction can raise it.
+pub fn is_fault(signal: i32) -> bool {
+    matches!(signal, libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE | libc::SIGTRAP)
+}
+
+/// The kernel's `struct sigaction`.
+#[derive(Clone, Copy, Default)]
+pub struct Action {
+    pub handler: u64,
+    pub flags: u64,
+    pub restorer: u64,
+    pub mask: u64,
+}
+
+impl Action {
+    pub fn is_handler(&self) -> bool {
+        self.handler > libc::SIG_IGN as u64
+    }
+
+    pub fn is_ignore(&self) -> bool {
+        self.handler == libc::SIG_IGN as u64
+    }
+
+    pub fn has(&self, flag: i32) -> bool {
+        self.flags & u64::from(flag as u32) != 0
+    }
+
+    pub fn discards(&self, signal: i32) -> bool {
+        self.is_ignore()
+            || !self.is_handler()
+                && matches!(
+                    signal,
+                    SIGCHLD | SIGURG | SIGWINCH | SIGCONT | SIGTSTP | SIGTTIN | SIGTTOU
+                )
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct SigInfo {
+    pub signal: i32,
+    pub code: i32,
+    /// The sender, or the id of a timer.
+    pub from: i32,
+    /// A child's status, or the value that came with the signal.
+    pub value: u64,
+}
+
+impl SigInfo {
+    pub fn plain(signal: i32) -> Self {
+        Self { signal, code: libc::SI_KERNEL, from: 0, value: 0 }
+    }
+
+    pub fn to_bytes(self) -> [u8; 128] {
+        let uid = if self.code == libc::SI_TIMER { 0 } else { GUEST_ID as i32 };
+        let head = [self.signal, 0, self.code, 0, self.from, uid].map(i32::to_le_bytes);
+        let mut bytes = [0; 128];
+        bytes[..24].copy_from_slice(head.as_flattened());
+        bytes[24..32].copy_from_slice(&self.value.to_le_bytes());
+        bytes
+    }
+}
+
+impl Sim {
+    /// Sends to one thread, or with `None` to the process.
+    pub(crate) fn send_signal(
+        &mut self,
+        pid: Pid,
+        thread: Option<Tid>,
+        info: SigInfo,
+    ) -> Result<(), Abort> {
+        let signal = info.signal;
+        let Some(process) = self.processes.get_mut(pid).filter(|p| p.is_alive()) else {
+            return Ok(());
+        };
+        let action = process.actions[signal as usize - 1];
+        let stops = matches!(signal, SIGTSTP | SIGTTIN | SIGTTOU) && action.handler == 0;
+        if signal == SIGKILL {
+            return self.end_process(pid, ExitStatus::Signal(SIGKILL as u8));
+        } else if signal == SIGSTOP || stops {
+            return self.set_stopped(pid, Report::Stopped(signal));
+        } else if signal == SIGCONT {
+            self.set_stopped(pid, Report::Continued)?;
+        }
+        let Some(receiver) = self.threads.get(thread.unwrap_or(pid)) else { return Ok(()) };
+        if action.discards(signal) && receiver.mask & bit(signal) == 0 {
+            return Ok(());
+        }
+        let pending = match thread {
+            Some(tid) => &mut self.threads[tid].pending,
+            None => &mut self.processes[pid].pending,
+        };
+        let merges = signal < FIRST_QUEUED || info.code == libc::SI_TIMER;
+        if pending.len() < MOST_QUEUED && !(merges && pending.iter().any(|p| p.signal == signal)) {
+            pending.push(info);
+        }
+        self.nudge(pid);
+        Ok(())
+    }
+
+    fn set_stopped(&mut self, pid: Pid, report: Report) -> Result<(), Abort> {
+        let stopped = report != Report::Continued;
+        if std::mem::replace(&mut self.processes[pid].stopped, stopped) == stopped {
+            return Ok(());
+        }
+        self.refreeze();
+        self.tell_parent(pid, report)
+    }
+
+    /// Wakes whoever can now take one of the process's pending signals.
+    pub(crate) fn nudge(&mut self, pid: Pid) {
+        for tid in self.processes[pid].threads.clone() {
+            if self.signalled(tid) || self.pending_for(tid) & self.threads[tid].call.awaited != 0 {
+                self.wake_if(tid, |wait| !matches!(wait, Wait::Device | Wait::Vfork));
+            }
+        }
+        for id in self.processes[pid].fds.values().copied().collect::<Vec<_>>() {
+            if matches!(self.objects[id].kind, Kind::Signals { .. }) {
+                self.notify(id, IN);
+            }
+        }
+    }
+
+    pub(crate) fn pending_for(&self, tid: Tid) -> u64 {
+        let thread = &self.threads[tid];
+        let all = thread.pending.iter().chain(&self.processes[thread.pid].pending);
+        all.fold(0, |set, info| set | bit(info.signal))
+    }
+
+    /// The lowest pending signal that this thread should act on.
+    fn deliverable(&self, tid: Tid) -> Option<i32> {
+        let thread = &self.threads[tid];
+        let process = &self.processes[thread.pid];
+        let open = |tid: Tid, signal: i32| {
+            let thread = &self.threads[tid];
+            !matches!(thread.state, State::Finished)
+                && thread.call.mask.unwrap_or(thread.mask) & bit(signal) == 0
+        };
+        // Like Linux, prefer the main thread: Python counts on its being interrupted.
+        let first_in_line = |signal: &i32| {
+            process.threads.iter().find(|&&other| open(other, *signal)) == Some(&tid)
+        };
+        let own = thread.pending.iter().map(|info| info.signal).filter(|&signal| open(tid, signal));
+        own.chain(process.pending.iter().map(|info| info.signal).filter(first_in_line))
+            .filter(|&signal| !process.actions[signal as usize - 1].discards(signal))
+            .min()
+    }
+
+    pub(crate) fn signalled(&self, tid: Tid) -> bool {
+        self.deliverable(tid).is_some()
+    }
+
+    pub(crate) fn take_signal(&mut self, tid: Tid) -> Option<SigInfo> {
+        self.deliverable(tid).and_then(|signal| self.dequeue_signal(tid, bit(signal)))
+    }
+
+    /// Removes the lowest pending signal of a set.
+    pub(crate) fn dequeue_signal(&mut self, tid: Tid, set: u64) -> Option<SigInfo> {
+        let signal = (self.pending_for(tid) & set).trailing_zeros() as i32 + 1;
+        let thread = &mut self.threads[tid];
+        [&mut thread.pending, &mut self.processes[thread.pid].pending].into_iter().find_map(
+            |list| list.iter().position(|info| info.signal == signal).map(|at| list.remove(at)),
+        )
+    }
+
+    /// Ends the thread's call and readies its handler. False if the signal killed it instead.
+    pub(crate) fn enter_handler(
+        &mut self,
+        tid: Tid,
+        info: SigInfo,
+        result: i64,
+        restartable: bool,
+    ) -> Result<bool, Abort> {
+        self.note(tid, "signal", info.signal.into());
+        let thread = &mut self.threads[tid];
+        let pid = thread.pid;
+        let action = self.processes[pid].actions[info.signal as usize - 1];
+        if !action.is_handler() {
+            return self.end_process(pid, ExitStatus::Signal(info.signal as u8)).map(|()| false);
+        }
+        let regs = &mut thread.tracee.regs;
+        if restartable && action.has(libc::SA_RESTART) {
+            (regs.rip, regs.rax) = (regs.rip - 2, regs.orig_rax);
+        } else {
+            regs.rax = result as u64;
+        }
+        let mask = thread.call.mask;
+        thread.tracee.stage_signal(info.to_bytes(), mask.map(|m| self.page.put_scratch(&[m])))?;
+        thread.mask = mask.unwrap_or(thread.mask);
+        self.end_call(tid);
+        self.account_for_handler(tid, info.signal);
+        Ok(true)
+    }
+
+    /// Whether the guest has a handler for a fault that it just raised; if so, it will run.
+    pub(crate) fn handles_fault(&mut self, tid: Tid, signal: i32) -> bool {
+        self.note(tid, "fault", signal.into());
+        let thread = &self.threads[tid];
+        let handles = is_fault(signal)
+            && thread.mask & bit(signal) == 0
+            && self.processes[thread.pid].actions[signal as usize - 1].is_handler();
+        if handles {
+            self.account_for_handler(tid, signal);
+        }
+        handles
+    }
+
+    /// Mirrors what the kernel does to the mask and the action as a handler begins.
+    fn account_for_handler(&mut self, tid: Tid, signal: i32) {
+        let thread = &mut self.threads[tid];
+        let action = &mut self.processes[thread.pid].actions[signal as usize - 1];
+        let itself = if action.has(libc::SA_NODEFER) { 0 } else { bit(signal) };
+        thread.mask |= (action.mask | itself) & !UNBLOCKABLE;
+        if action.has(libc::SA_RESETHAND) {
+            action.handler = 0;
+        }
+    }
+
+    /// A fault whose signal is blocked or ignored makes the kernel unblock it and forget its
+    /// handler, even when the fault is one of our traps and the guest never sees it.
+    pub(crate) fn undo_forced_signal(&mut self, tid: Tid, signal: i32) -> Result<(), Abort> {
+        let thread = &mut self.threads[tid];
+        let action = self.processes[thread.pid].actions[signal as usize - 1];
+        if thread.mask & bit(signal) != 0 || action.is_ignore() {
+            let Action { handler, flags, restorer, mask } = action;
+            let action = self.page.put_scratch(&[handler, flags, restorer, mask]);
+            thread.tracee.invoke(libc::SYS_rt_sigaction, &[signal as u64, action, 0, 8])?;
+            thread.tracee.set_mask(thread.mask)?;
+        }
+        Ok(())
+    }
+}

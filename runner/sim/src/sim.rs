@@ -1,0 +1,179 @@
+//! The supervisor's state, and the loop that gives one guest thread a turn at a time.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use faultgate_corpus::{Digest, Rng, VirtualTime};
+
+use crate::clock::Clock;
+use crate::disk::Disk;
+use crate::impair::Impairments;
+use crate::net::Network;
+use crate::object::Object;
+use crate::os::vdso::ClockPage;
+use crate::spec::{Abort, Event, Limits, Spec};
+use crate::syscall::futex::Futexes;
+use crate::syscall::table::Calls;
+use crate::table::Table;
+use crate::task::{Process, Thread, Tid};
+use crate::timers::{Ticker, Timers};
+use crate::trace::Trace;
+use crate::watchdog::Watchdog;
+use crate::{os, world};
+
+pub(crate) struct Host {
+    pub name: String,
+    pub address: Ipv4Addr,
+    /// Its guests' root, in our own file tree.
+    pub root: PathBuf,
+    pub root_handle: File,
+    pub clock: Clock,
+    pub disk: Disk,
+    pub powered: bool,
+    pub paused: bool,
+    pub reports_io: bool,
+}
+
+/// The file systems that we made, whose times and sizes are therefore ours to state.
+pub(crate) struct Devices {
+    pub root: u64,
+    pub disks: u64,
+    pub proc: u64,
+}
+
+pub struct Sim {
+    pub(crate) now: u64,
+    /// Decides schedules and latencies.
+    pub(crate) rng: Rng,
+    /// What guests get when they ask for randomness.
+    pub(crate) entropy: Rng,
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) processes: Table<Process>,
+    pub(crate) threads: Table<Thread>,
+    pub(crate) objects: Table<Object>,
+    pub(crate) tickers: Table<Ticker>,
+    pub(crate) live_processes: u32,
+    pub(crate) live_threads: u32,
+    pub(crate) runnable: Vec<Tid>,
+    pub(crate) current: Tid,
+    /// A thread that stands before an I/O point, and goes on without a new draw.
+    pub(crate) held: Option<Tid>,
+    pub(crate) timers: Timers,
+    pub(crate) futexes: Futexes,
+    pub(crate) network: Network,
+    pub(crate) impairments: Impairments,
+    pub(crate) events: VecDeque<Event>,
+    /// The numbers that guests see in place of real (device, inode) pairs.
+    pub(crate) inodes: BTreeMap<(u64, u64), u64>,
+    pub(crate) devices: Devices,
+    pub(crate) calls: Calls,
+    pub(crate) page: ClockPage,
+    pub(crate) trace: Trace,
+    pub(crate) stops: u64,
+    pub(crate) limits: Limits,
+    pub(crate) watchdog: Watchdog,
+}
+
+impl Sim {
+    /// Moves this program into a sandbox for good, and so can be called only once.
+    ///
+    /// The program must have one thread. It returns in a forked child that sees none of the real
+    /// machine's files, while the parent waits and then exits with the child's status. Descriptors
+    /// that were open before stay open, and are the only way out.
+    pub fn start(spec: Spec) -> Result<Self, Abort> {
+        os::pin(spec.core.unwrap_or_else(os::current_core))?;
+        let page = world::enter(&spec)?;
+        os::start_ticking()?;
+        let mut hosts = Vec::new();
+        for host in spec.hosts {
+            let root = world::root_of(&host.name);
+            hosts.push(Host {
+                root_handle: File::open(&root)?,
+                root,
+                clock: Clock::default(),
+                disk: Disk::new(world::disk_of(&host.name)),
+                name: host.name,
+                address: host.address,
+                powered: true,
+                paused: false,
+                reports_io: false,
+            });
+        }
+        let device = |path| std::fs::metadata(path).map(|metadata| metadata.dev());
+        Ok(Self {
+            now: 0,
+            rng: Rng::new(spec.seed.derive("schedule", 0)),
+            entropy: Rng::new(spec.seed.derive("entropy", 0)),
+            hosts,
+            processes: Table::default(),
+            threads: Table::default(),
+            objects: Table::default(),
+            tickers: Table::default(),
+            live_processes: 0,
+            live_threads: 0,
+            runnable: Vec::new(),
+            current: 0,
+            held: None,
+            timers: Timers::default(),
+            futexes: Futexes::default(),
+            network: Network::default(),
+            impairments: Impairments::default(),
+            events: VecDeque::new(),
+            inodes: BTreeMap::new(),
+            devices: Devices {
+                root: device("/")?,
+                disks: device(world::DISKS)?,
+                proc: device("/proc")?,
+            },
+            calls: Calls::new(),
+            page,
+            trace: Trace::new(spec.trace),
+            stops: 0,
+            limits: spec.limits,
+            watchdog: Watchdog::new(),
+        })
+    }
+
+    /// Runs guests up to the next event. Where a caller stops to look changes nothing that
+    /// guests can see.
+    pub fn run_until(&mut self, deadline: VirtualTime) -> Result<Event, Abort> {
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                return Ok(event);
+            }
+            if let Some(tid) = self.held.take().filter(|tid| self.runnable.contains(tid)) {
+                self.turn(tid)?;
+            } else if self.now >= deadline.0 {
+                return Ok(Event::Deadline);
+            } else if let Some(timer) = self.timers.pop_due(self.now) {
+                self.ring(timer)?;
+            } else if let Some(tid) = self.pick() {
+                self.turn(tid)?;
+            } else {
+                self.now = self.timers.next().min(deadline.0);
+                if self.now == u64::MAX {
+                    let why = "deadlock: every thread waits for something that nothing will do";
+                    return Err(Abort::Inconclusive(why.into()));
+                }
+            }
+            if os::take_tick() {
+                self.patrol()?;
+            }
+        }
+    }
+
+    pub fn now(&self) -> VirtualTime {
+        VirtualTime(self.now)
+    }
+
+    pub fn stops(&self) -> u64 {
+        self.stops
+    }
+
+    pub fn trace_hash(&self) -> Digest {
+        self.trace.digest()
+    }
+}

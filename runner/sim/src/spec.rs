@@ -1,0 +1,160 @@
+//! What a caller asks of the supervisor, and what it hears back.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+use std::{fmt, fs};
+
+use faultgate_corpus::scenario::{Edge, IoKind};
+use faultgate_corpus::{ByteSize, Seed, VirtualTime};
+use serde::{Deserialize, Serialize};
+
+/// Where each host's own durable directory appears to its guests.
+pub const DATA_DIR: &str = "/data";
+
+pub struct Spec {
+    pub seed: Seed,
+    pub hosts: Vec<HostSpec>,
+    /// All that guests see of the real machine, read-only.
+    pub mounts: Vec<Mount>,
+    /// Symbolic links in every guest's root, as (path, target).
+    pub links: Vec<(PathBuf, PathBuf)>,
+    pub limits: Limits,
+    /// Which of the allowed cores to run on, counted from 0; the current one if `None`.
+    pub core: Option<usize>,
+    /// Receives the trace as text, a line for each call.
+    pub trace: Option<fs::File>,
+}
+
+/// A virtual machine, with its own address, clock and disk.
+#[derive(Clone)]
+pub struct HostSpec {
+    pub name: String,
+    pub address: Ipv4Addr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub source: PathBuf,
+    pub target: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub stops: u64,
+    pub processes: u32,
+    pub disk: ByteSize,
+    pub memory: ByteSize,
+    pub wall: Option<Duration>,
+}
+
+/// An index into [`Spec::hosts`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostId(pub usize);
+
+/// A spawned program, with all its descendants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GuestId(pub(crate) i32);
+
+#[derive(Clone, Debug, Default)]
+pub struct Command {
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// The data directory if `None`.
+    pub directory: Option<PathBuf>,
+    /// Whether the guest reads the supervisor's standard input, and not an empty one.
+    pub stdin: bool,
+}
+
+/// A fault that lasts until it is repaired. Links are directed, as (from, to).
+#[derive(Clone, Debug)]
+pub enum Impairment {
+    Cut(Vec<(HostId, HostId)>),
+    Delay(Vec<(HostId, HostId)>, VirtualTime),
+    Loss(Vec<(HostId, HostId)>, u8),
+    SlowSync(HostId, VirtualTime),
+    IoError(HostId),
+    DiskFull(HostId),
+    ClockOffset { host: HostId, millis: i64 },
+    ClockRate { host: HostId, percent: i8 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ImpairmentId(pub(crate) usize);
+
+#[derive(Debug)]
+pub enum Event {
+    /// The time given to `run_until` has come.
+    Deadline,
+    Output {
+        guest: GuestId,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    /// The guest's first process ended.
+    Exited {
+        guest: GuestId,
+        status: ExitStatus,
+    },
+    /// The calling thread stands still at this point until the next `run_until`.
+    Io(IoPoint),
+    /// The impairment touched its first byte, call or clock read.
+    Touched(ImpairmentId),
+    /// A call on this host failed with an injected error.
+    DiskError(HostId),
+}
+
+#[derive(Debug)]
+pub struct IoPoint {
+    pub host: HostId,
+    pub edge: Edge,
+    pub kind: IoKind,
+    pub file: Option<Rc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExitStatus {
+    Code(u8),
+    Signal(u8),
+}
+
+impl fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+        }
+    }
+}
+
+/// Why a run cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Abort {
+    /// Happens at the same point of every run: an unsupported call, or the limit on stops.
+    #[error("{0}")]
+    Inconclusive(String),
+    #[error("blast bound exceeded: {0}")]
+    Blast(String),
+    /// Depends on the real machine, so it says nothing of the scenario.
+    #[error("watchdog: {0}")]
+    Watchdog(String),
+    #[error("{0}")]
+    CannotStart(String),
+    #[error("the supervisor failed: {0}")]
+    Supervisor(String),
+}
+
+impl From<std::io::Error> for Abort {
+    #[track_caller]
+    fn from(error: std::io::Error) -> Self {
+        Self::Supervisor(format!("{error} at {}", std::panic::Location::caller()))
+    }
+}

@@ -1,0 +1,165 @@
+//! Creating, removing and renaming directory entries.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use faultgate_corpus::scenario::IoKind;
+
+use super::{Answer, Call, OK, Reply, Trouble};
+use crate::disk::{Change, Removed};
+use crate::object::Place;
+use crate::os::memory::Errno;
+use crate::sim::Sim;
+
+const HERE: u64 = libc::AT_FDCWD as u64;
+
+fn inode_of(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().map(|metadata| metadata.ino())
+}
+
+impl Sim {
+    /// Our own path to the entry that a guest's path names, if guests may change its directory.
+    pub(super) fn entry(
+        &self,
+        call: &Call,
+        directory: i32,
+        at: u64,
+    ) -> Result<Option<PathBuf>, Errno> {
+        let path = call.memory.path(at)?;
+        let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Ok(None) };
+        let parent = self.resolve(call, directory, parent);
+        let writable = parent.filter(|parent| self.place_of(call.host, parent) != Place::Elsewhere);
+        Ok(writable.map(|parent| parent.join(name)))
+    }
+
+    /// Takes note of a change to an entry, with how to undo it if it is on the disk.
+    pub(super) fn changed(
+        &mut self,
+        call: &Call,
+        entry: &Path,
+        inode: u64,
+        change: Option<Change>,
+    ) -> Result<(), Trouble> {
+        let new = !self.hosts[call.host.0].disk.modified.contains_key(&inode);
+        for touched in entry.parent().and_then(inode_of).into_iter().chain(new.then_some(inode)) {
+            self.touch(call.host, touched);
+        }
+        let disk = &mut self.hosts[call.host.0].disk;
+        Ok(change.map_or(Ok(()), |change| disk.changed(self.now, inode, change))?)
+    }
+
+    /// Runs a call on a path that we cannot follow, such as one through `/proc`. If it changed the
+    /// disk, earlier changes could not be undone around it, so they become durable.
+    fn pass_unseen(&mut self, call: &Call) -> Answer {
+        self.pass(call)?;
+        self.hosts[call.host.0].disk.sync_names()?;
+        OK
+    }
+
+    /// Runs a call that removes what is at `path`, and keeps that for a power loss to bring back.
+    fn pass_removing(
+        &mut self,
+        call: &Call,
+        path: Option<&Path>,
+    ) -> Result<Option<Removed>, Trouble> {
+        let kept = match path {
+            Some(path) => self.hosts[call.host.0].disk.keep(path)?,
+            None => None,
+        };
+        match (self.pass(call), kept) {
+            (Err(trouble), Some(kept)) => {
+                self.hosts[call.host.0].disk.discard(kept)?;
+                Err(trouble)
+            }
+            (result, kept) => result.map(|_| kept),
+        }
+    }
+
+    /// Makes a directory entry with a call of our choosing. Gives its inode.
+    pub(super) fn create_entry(
+        &mut self,
+        call: &Call,
+        entry: &Path,
+        (number, arguments): (i64, &[u64]),
+    ) -> Result<u64, Trouble> {
+        let on_disk = self.on_disk(call.host, entry);
+        if on_disk.is_some() && inode_of(entry).is_none() {
+            self.check_disk(call, true)?;
+        }
+        self.real(call, number, arguments)?;
+        let inode = entry.symlink_metadata()?.ino();
+        self.changed(call, entry, inode, on_disk.map(Change::Create)).map(|()| inode)
+    }
+}
+
+pub fn create(sim: &mut Sim, call: &Call) -> Answer {
+    let [a, b, c, d, ..] = call.args;
+    let (directory, path, mode) = match call.number {
+        libc::SYS_mkdir => (HERE, a, 0),
+        libc::SYS_mknod => (HERE, a, b),
+        libc::SYS_mkdirat => (a, b, 0),
+        libc::SYS_mknodat => (a, b, c),
+        libc::SYS_symlink | libc::SYS_link => (HERE, b, 0),
+        libc::SYS_symlinkat => (b, c, 0),
+        _ => (c, d, 0),
+    };
+    if mode as u32 & libc::S_IFMT == libc::S_IFIFO {
+        return Err(sim.unsupported(call, " for a named pipe"));
+    }
+    match sim.entry(call, directory as i32, path)? {
+        Some(entry) => sim.create_entry(call, &entry, (call.number, &call.args)).and(OK),
+        None => sim.pass_unseen(call),
+    }
+}
+
+pub fn remove(sim: &mut Sim, call: &Call) -> Answer {
+    let [a, b, ..] = call.args;
+    let (directory, path) = if call.number == libc::SYS_unlinkat { (a, b) } else { (HERE, a) };
+    let Some(entry) = sim.entry(call, directory as i32, path)? else {
+        return sim.pass_unseen(call);
+    };
+    let Some(inode) = inode_of(&entry) else { return Ok(Reply::Native) };
+    let on_disk = sim.on_disk(call.host, &entry);
+    if on_disk.is_some() {
+        sim.check_disk(call, false)?;
+    }
+    let removed = sim.pass_removing(call, on_disk.as_deref())?;
+    let change = on_disk.zip(removed).map(|(path, removed)| Change::Remove(path, removed));
+    sim.changed(call, &entry, inode, change).and(OK)
+}
+
+pub fn rename(sim: &mut Sim, call: &Call) -> Answer {
+    let [a, b, c, d, e, _] = call.args;
+    let (from, to, flags) = match call.number {
+        libc::SYS_rename => ((HERE, a), (HERE, b), 0),
+        libc::SYS_renameat => ((a, b), (c, d), 0),
+        _ => ((a, b), (c, d), e as u32),
+    };
+    let (from, to) = (sim.entry(call, from.0 as i32, from.1)?, sim.entry(call, to.0 as i32, to.1)?);
+    let Some((from, to)) = from.zip(to) else { return sim.pass_unseen(call) };
+    // Renaming a file to another of its own names does nothing.
+    let Some(inode) = inode_of(&from).filter(|&inode| inode_of(&to) != Some(inode)) else {
+        return Ok(Reply::Native);
+    };
+    let Some((source, target)) = sim.on_disk(call.host, &from).zip(sim.on_disk(call.host, &to))
+    else {
+        sim.pass(call)?;
+        return sim.changed(call, &to, inode, None).and(OK);
+    };
+    let seen = sim.guest_path(call.host, &to);
+    if sim.stands_before(call, IoKind::Rename, Some(&seen)) {
+        return Ok(Reply::Hold);
+    }
+    sim.check_disk(call, false)?;
+    let change = if flags & libc::RENAME_EXCHANGE != 0 {
+        sim.pass(call)?;
+        Change::Exchange(source, target)
+    } else {
+        let replaced = sim.pass_removing(call, Some(&target))?;
+        Change::Rename { from: source, to: target, replaced }
+    };
+    sim.changed(call, &from, inode, None)?;
+    sim.changed(call, &to, inode, Some(change))?;
+    sim.stands_after(call, IoKind::Rename, Some(&seen));
+    OK
+}

@@ -1,0 +1,217 @@
+//! `read` and `write`, on every kind of object.
+
+use std::io::BufRead;
+
+use super::{Answer, Call, Reply, Trouble, fail, file, give, socket_io};
+use crate::object::{IN, Kind, OUT, ObjectId, PIPE_CAPACITY, Place};
+use crate::os::memory::{Errno, Memory};
+use crate::signal::SigInfo;
+use crate::sim::Sim;
+use crate::spec::Event;
+use crate::task::Wait;
+
+/// The most that one call moves to or from something that is not a connection or a pipe.
+pub const LARGEST_TRANSFER: usize = 256 << 20;
+
+/// A guest's buffer, in one piece or many, as (address, length).
+pub struct Buffers {
+    memory: Memory,
+    pieces: Vec<(u64, usize)>,
+}
+
+impl Buffers {
+    pub fn single(memory: Memory, at: u64, len: u64) -> Self {
+        Self { memory, pieces: vec![(at, len.min(i32::MAX as u64) as usize)] }
+    }
+
+    pub fn vector(memory: Memory, at: u64, count: u64) -> Result<Self, Errno> {
+        if count > libc::UIO_MAXIOV as u64 {
+            return Err(Errno(libc::EINVAL));
+        }
+        let bytes = memory.read(at, 16 * count as usize)?;
+        let words: Vec<_> =
+            bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+        let piece = |pair: &[u64]| (pair[0], pair[1].min(i32::MAX as u64) as usize);
+        Ok(Self { memory, pieces: words.chunks(2).map(piece).collect() })
+    }
+
+    fn of(call: &Call) -> Result<Self, Errno> {
+        match call.number {
+            libc::SYS_readv | libc::SYS_writev | libc::SYS_pwritev => {
+                Self::vector(call.memory, call.args[1], call.args[2])
+            }
+            _ => Ok(Self::single(call.memory, call.args[1], call.args[2])),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.pieces.iter().map(|(_, len)| len).sum()
+    }
+
+    /// The pieces of `len` bytes from `skip` on.
+    fn window(&self, mut skip: usize, mut len: usize) -> impl Iterator<Item = (u64, usize)> {
+        self.pieces.iter().map(move |&(at, size)| {
+            let skipped = skip.min(size);
+            let taken = len.min(size - skipped);
+            (skip, len) = (skip - skipped, len - taken);
+            (at.wrapping_add(skipped as u64), taken)
+        })
+    }
+
+    /// Reads up to `most` bytes, from `skip` on.
+    pub fn gather(&self, skip: usize, most: usize) -> Result<Vec<u8>, Errno> {
+        let mut bytes = Vec::new();
+        for (at, len) in self.window(skip, most) {
+            let start = bytes.len();
+            bytes.resize(start + len, 0);
+            self.memory.read_into(at, &mut bytes[start..])?;
+        }
+        Ok(bytes)
+    }
+
+    /// Writes as much as fits from `skip` on, and says how much that was.
+    pub fn scatter(&self, skip: usize, bytes: &[u8]) -> Result<usize, Errno> {
+        self.window(skip, bytes.len()).try_fold(0, |done, (at, len)| {
+            self.memory.write(at, &bytes[done..done + len]).map(|()| done + len)
+        })
+    }
+}
+
+impl Sim {
+    /// Waits for an object, unless the call must not or has something to report already.
+    pub(super) fn wait_for(&mut self, call: &Call, id: ObjectId, give_up: bool) -> Answer {
+        let state = &self.threads[call.tid].call;
+        let give_up = give_up || self.objects[id].nonblocking;
+        match state.progress {
+            0 if give_up => fail(libc::EAGAIN),
+            moved @ 1.. if give_up || self.signalled(call.tid) => give(moved),
+            _ => Ok(Reply::Park { on: Wait::Object(id), restartable: state.deadline.is_none() }),
+        }
+    }
+
+    pub(super) fn broken_pipe(&mut self, call: &Call, signal: bool) -> Answer {
+        if signal {
+            self.send_signal(call.pid, Some(call.tid), SigInfo::plain(libc::SIGPIPE))?;
+        }
+        match self.threads[call.tid].call.progress {
+            0 => fail(libc::EPIPE),
+            moved => give(moved),
+        }
+    }
+
+    pub(super) fn random_bytes(&mut self, buffers: &Buffers) -> Answer {
+        let mut bytes = vec![0; buffers.len().min(LARGEST_TRANSFER)];
+        self.entropy.fill(&mut bytes);
+        give(buffers.scatter(0, &bytes)?)
+    }
+}
+
+pub fn read(sim: &mut Sim, call: &Call) -> Answer {
+    let id = sim.object_of(call, call.int(0))?;
+    if matches!(sim.objects[id].kind, Kind::File(_)) {
+        return Ok(Reply::Native);
+    }
+    let buffers = Buffers::of(call)?;
+    let word = |value: u64| match buffers.len() {
+        ..8 => fail(libc::EINVAL),
+        _ => give(buffers.scatter(0, &value.to_le_bytes())?),
+    };
+    match &mut sim.objects[id].kind {
+        Kind::Socket(_) => socket_io::receive(sim, call, id, &buffers, 0, &mut None),
+        Kind::Random => sim.random_bytes(&buffers),
+        Kind::Input { real: false } => give(0),
+        Kind::Input { real: true } => give(buffers.scatter(0, &input_line(buffers.len())?)?),
+        Kind::PipeReader { bytes, writer } => {
+            let writer = *writer;
+            let len = buffers.scatter(0, bytes.make_contiguous())?;
+            bytes.drain(..len);
+            if len == 0 && buffers.len() > 0 && sim.objects.get(writer).is_some() {
+                return sim.wait_for(call, id, false);
+            }
+            sim.notify(writer, OUT);
+            give(len)
+        }
+        Kind::Counter { value: 0, .. } | Kind::Timer { expired: 0, .. } => {
+            sim.wait_for(call, id, false)
+        }
+        Kind::Counter { value, semaphore } => {
+            let taken = if *semaphore { 1 } else { *value };
+            let reply = word(taken)?;
+            *value -= taken;
+            sim.notify(id, OUT);
+            Ok(reply)
+        }
+        Kind::Timer { expired, .. } => word(*expired).inspect(|_| *expired = 0),
+        &mut Kind::Signals { set } => super::signal::read_signals(sim, call, id, set, &buffers),
+        Kind::Epoll(_) => fail(libc::EINVAL),
+        Kind::File(_) | Kind::Console { .. } | Kind::PipeWriter { .. } => fail(libc::EBADF),
+    }
+}
+
+/// A line at a time, so that what a guest gets does not depend on how the real input arrives.
+fn input_line(most: usize) -> Result<Vec<u8>, Trouble> {
+    let mut line = Vec::new();
+    std::io::Read::take(std::io::stdin().lock(), most as u64).read_until(b'\n', &mut line)?;
+    Ok(line)
+}
+
+pub fn write(sim: &mut Sim, call: &Call) -> Answer {
+    let id = sim.object_of(call, call.int(0))?;
+    let buffers = Buffers::of(call)?;
+    let offset =
+        matches!(call.number, libc::SYS_pwrite64 | libc::SYS_pwritev).then_some(call.args[3]);
+    match &mut sim.objects[id].kind {
+        Kind::File(file) if file.place == Place::Elsewhere => Ok(Reply::Native),
+        Kind::File(_) => file::write(sim, call, id, &buffers, offset),
+        _ if offset.is_some() => fail(libc::ESPIPE),
+        Kind::Socket(_) => socket_io::send(sim, call, id, &buffers, 0, None),
+        Kind::Random => give(buffers.len()),
+        &mut Kind::Console { guest, stream } => {
+            let bytes = buffers.gather(0, LARGEST_TRANSFER)?;
+            let len = bytes.len();
+            sim.trace.bytes(&bytes);
+            sim.events.push_back(Event::Output { guest, stream, bytes });
+            give(len)
+        }
+        &mut Kind::PipeWriter { reader } => write_pipe(sim, call, (id, reader), &buffers),
+        Kind::Counter { value, .. } => {
+            let word = buffers.gather(0, 8)?.try_into().map_err(|_| Errno(libc::EINVAL))?;
+            match value.checked_add(u64::from_le_bytes(word)) {
+                _ if word == [0xff; 8] => return fail(libc::EINVAL),
+                None | Some(u64::MAX) => return sim.wait_for(call, id, false),
+                Some(sum) => *value = sum,
+            }
+            sim.notify(id, IN);
+            give(8)
+        }
+        Kind::Input { .. } | Kind::PipeReader { .. } => fail(libc::EBADF),
+        Kind::Timer { .. } | Kind::Signals { .. } | Kind::Epoll(_) => fail(libc::EINVAL),
+    }
+}
+
+fn write_pipe(
+    sim: &mut Sim,
+    call: &Call,
+    (id, reader): (ObjectId, ObjectId),
+    buffers: &Buffers,
+) -> Answer {
+    let Some(Kind::PipeReader { bytes, .. }) = sim.objects.get_mut(reader).map(|r| &mut r.kind)
+    else {
+        return sim.broken_pipe(call, true);
+    };
+    let (room, total) = (PIPE_CAPACITY - bytes.len(), buffers.len());
+    let progress = &mut sim.threads[call.tid].call.progress;
+    // A small write is never split, so that writers do not interleave within it.
+    if room >= total || (total > libc::PIPE_BUF && room > 0) {
+        let chunk = buffers.gather(*progress, room)?;
+        *progress += chunk.len();
+        sim.trace.bytes(&chunk);
+        bytes.extend(chunk);
+        sim.notify(reader, IN);
+    }
+    if sim.threads[call.tid].call.progress == total {
+        give(total)
+    } else {
+        sim.wait_for(call, id, false)
+    }
+}

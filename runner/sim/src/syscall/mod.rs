@@ -1,0 +1,206 @@
+//! Handlers for the calls that guests stop at, one file a family. `table` lists them all.
+//!
+//! A handler that cannot finish parks its thread, and runs again from the top when it is woken.
+
+mod descriptor;
+mod directory;
+mod file;
+pub mod futex;
+mod host;
+mod io;
+mod open;
+mod poll;
+mod process;
+mod procfs;
+mod signal;
+mod socket;
+mod socket_io;
+mod socket_option;
+mod stat;
+pub mod table;
+mod time;
+pub mod wait;
+
+use std::rc::Rc;
+
+use faultgate_corpus::scenario::{Edge, IoKind};
+
+use crate::clock::SECOND;
+use crate::object::{Kind, ObjectId};
+use crate::os::memory::{Errno, Memory};
+use crate::sim::Sim;
+use crate::spec::{Abort, Event, HostId, IoPoint};
+use crate::task::{Pid, Tid, Wait};
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub tid: Tid,
+    pub pid: Pid,
+    pub host: HostId,
+    pub number: i64,
+    pub args: [u64; 6],
+    pub memory: Memory,
+}
+
+impl Call {
+    pub fn int(&self, index: usize) -> i32 {
+        self.args[index] as i32
+    }
+}
+
+pub enum Reply {
+    Return(i64),
+    /// The kernel can run it as it is.
+    Native,
+    /// `restartable` says whether `SA_RESTART` applies if a signal ends the wait.
+    Park {
+        on: Wait,
+        restartable: bool,
+    },
+    /// Stands before an I/O point that the caller has to see first.
+    Hold,
+    /// The handler has ended the thread, or set its next turn itself.
+    Handled,
+}
+
+pub enum Trouble {
+    Errno(Errno),
+    Abort(Abort),
+}
+
+impl From<Errno> for Trouble {
+    fn from(errno: Errno) -> Self {
+        Self::Errno(errno)
+    }
+}
+
+impl From<Abort> for Trouble {
+    fn from(abort: Abort) -> Self {
+        Self::Abort(abort)
+    }
+}
+
+/// An error of the supervisor's own, which a guest must never take for the kernel's answer.
+impl From<std::io::Error> for Trouble {
+    #[track_caller]
+    fn from(error: std::io::Error) -> Self {
+        Self::Abort(error.into())
+    }
+}
+
+pub type Answer = Result<Reply, Trouble>;
+
+const OK: Answer = Ok(Reply::Return(0));
+
+fn give(value: impl TryInto<i64>) -> Answer {
+    Ok(Reply::Return(value.try_into().unwrap_or(i64::MAX)))
+}
+
+fn fail<T>(errno: i32) -> Result<T, Trouble> {
+    Err(Errno(errno).into())
+}
+
+/// Reads a `timespec` (`unit` 1) or a `timeval` (`unit` 1000) as nanoseconds.
+fn read_time(memory: Memory, at: u64, unit: u64) -> Result<u64, Errno> {
+    match memory.words(at)? {
+        [seconds, part] if seconds as i64 >= 0 && part < SECOND / unit => {
+            Ok(seconds.saturating_mul(SECOND).saturating_add(part * unit))
+        }
+        _ => Err(Errno(libc::EINVAL)),
+    }
+}
+
+/// As `read_time`, for a timeout that a null address leaves out.
+fn read_timeout(memory: Memory, at: u64, unit: u64) -> Result<Option<u64>, Errno> {
+    (at != 0).then(|| read_time(memory, at, unit)).transpose()
+}
+
+fn time_words(nanos: u64, unit: u64) -> [u64; 2] {
+    [nanos / SECOND, nanos % SECOND / unit]
+}
+
+impl Sim {
+    pub(crate) fn unsupported(&self, call: &Call, detail: &str) -> Trouble {
+        let name =
+            self.calls.name(call.number).map_or(format!("number {}", call.number), String::from);
+        let who = self.describe(call.tid);
+        Abort::Inconclusive(format!("{who} made the unsupported system call {name}{detail}")).into()
+    }
+
+    /// Has the guest make a real call, whose error becomes the trapped call's.
+    fn real(&mut self, call: &Call, number: i64, arguments: &[u64]) -> Result<i64, Trouble> {
+        match self.threads[call.tid].tracee.invoke(number, arguments)? {
+            result if result == -i64::from(libc::ENOSPC) => Err(self.disk_bound().into()),
+            result @ -4095..0 => fail(-result as i32),
+            result => Ok(result),
+        }
+    }
+
+    fn pass(&mut self, call: &Call) -> Result<i64, Trouble> {
+        self.real(call, call.number, &call.args)
+    }
+
+    fn disk_bound(&self) -> Abort {
+        Abort::Blast(format!("more than {} of disk", self.limits.disk))
+    }
+
+    /// What a descriptor refers to; for a call that waited, what it referred to then.
+    fn object_of(&self, call: &Call, fd: i32) -> Result<ObjectId, Errno> {
+        let pinned = self.threads[call.tid].call.pinned;
+        pinned.or_else(|| self.processes[call.pid].fds.get(&fd).copied()).ok_or(Errno(libc::EBADF))
+    }
+
+    /// Takes a descriptor number for an object of ours. `flags` may hold `O_CLOEXEC`.
+    fn placeholder(&mut self, call: &Call, flags: i32) -> Result<i32, Trouble> {
+        let kind = libc::SOCK_DGRAM | flags & libc::O_CLOEXEC;
+        Ok(self.real(call, libc::SYS_socket, &[libc::AF_UNIX as u64, kind as u64, 0])? as i32)
+    }
+
+    /// Gives the guest a new object. `flags` may hold `O_CLOEXEC` and `O_NONBLOCK`.
+    fn install(&mut self, call: &Call, kind: Kind, flags: i32) -> Result<(i32, ObjectId), Trouble> {
+        let fd = self.placeholder(call, flags)?;
+        let id = self.new_object(call.host, kind);
+        self.objects[id].nonblocking = flags & libc::O_NONBLOCK != 0;
+        self.assign(call.pid, fd, Some(id));
+        Ok((fd, id))
+    }
+
+    /// Starts the call's timeout at its first attempt. Says whether it has run out.
+    fn timed_out(
+        &mut self,
+        call: &Call,
+        timeout: impl FnOnce(&mut Self) -> Result<Option<u64>, Errno>,
+    ) -> Result<bool, Errno> {
+        if self.threads[call.tid].call.deadline.is_none() {
+            let length = timeout(self)?;
+            let clock = &self.hosts[call.host.0].clock;
+            self.threads[call.tid].call.deadline =
+                length.map(|length| clock.after(self.now, length));
+        }
+        Ok(self.time_left(call) == Some(0))
+    }
+
+    fn time_left(&self, call: &Call) -> Option<u64> {
+        let deadline = self.threads[call.tid].call.deadline?;
+        Some(self.hosts[call.host.0].clock.remaining(self.now, deadline))
+    }
+
+    fn report(&mut self, call: &Call, edge: Edge, kind: IoKind, file: Option<&Rc<str>>) -> bool {
+        let reports = self.hosts[call.host.0].reports_io;
+        if reports {
+            let point = IoPoint { host: call.host, edge, kind, file: file.cloned() };
+            self.events.push_back(Event::Io(point));
+        }
+        reports
+    }
+
+    /// Whether the handler has to `Hold` here, before it does anything.
+    fn stands_before(&mut self, call: &Call, kind: IoKind, file: Option<&Rc<str>>) -> bool {
+        !std::mem::replace(&mut self.threads[call.tid].call.announced, true)
+            && self.report(call, Edge::Before, kind, file)
+    }
+
+    fn stands_after(&mut self, call: &Call, kind: IoKind, file: Option<&Rc<str>>) {
+        self.report(call, Edge::After, kind, file);
+    }
+}

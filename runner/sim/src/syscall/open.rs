@@ -1,0 +1,170 @@
+//! Opening files, and finding out where a guest's paths lead.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::stat::Stat;
+use super::{Answer, Call, Trouble, fail, give, procfs};
+use crate::disk::Change;
+use crate::object::{Kind, OpenFile, Place};
+use crate::os::memory::Errno;
+use crate::os::{self, handle_path};
+use crate::sim::Sim;
+use crate::spec::HostId;
+use crate::world::{CLOCK_FILE, SCRATCH_DIRS};
+
+impl Sim {
+    /// Turns a path of ours into the one that the host's guests see.
+    pub(super) fn guest_path(&self, host: HostId, ours: &Path) -> Rc<str> {
+        let inside = ours.strip_prefix(&self.hosts[host.0].root).unwrap_or(ours);
+        Path::new("/").join(inside).to_string_lossy().into()
+    }
+
+    pub(super) fn place_of(&self, host: HostId, ours: &Path) -> Place {
+        let Ok(inside) = ours.strip_prefix(&self.hosts[host.0].root) else {
+            return Place::Elsewhere;
+        };
+        if inside.starts_with("data") {
+            Place::Data
+        } else if SCRATCH_DIRS.iter().any(|(_, seen_at)| inside.starts_with(&seen_at[1..])) {
+            Place::Scratch
+        } else {
+            Place::Elsewhere
+        }
+    }
+
+    /// The same file as a path below the data directory, on the mount that also has the trash.
+    pub(super) fn on_disk(&self, host: HostId, ours: &Path) -> Option<PathBuf> {
+        let host = &self.hosts[host.0];
+        Some(host.disk.data_dir().join(ours.strip_prefix(host.root.join("data")).ok()?))
+    }
+
+    /// Our own path, without links, to what a guest's path leads to, if that exists.
+    pub(super) fn resolve(&self, call: &Call, directory: i32, path: &Path) -> Option<PathBuf> {
+        let host = &self.hosts[call.host.0];
+        let base = match directory {
+            _ if path.is_absolute() => host.root.clone(),
+            libc::AT_FDCWD => fs::read_link(format!("/proc/{}/cwd", call.tid)).ok()?,
+            fd => fs::read_link(format!("/proc/{}/fd/{fd}", call.pid)).ok()?,
+        };
+        let inside = Path::new("/").join(base.strip_prefix(&host.root).ok()?).join(path);
+        os::resolve_in(&host.root_handle, &inside).ok()
+    }
+
+    /// Takes note of a real file that the guest now has open. Gives our path to it.
+    fn adopt(&mut self, call: &Call, fd: i32) -> Result<(PathBuf, u64), Trouble> {
+        let handle = os::pidfd_getfd(&self.processes[call.pid].handle, fd)?;
+        let (ours, metadata) = (fs::read_link(handle_path(&handle))?, handle.metadata()?);
+        let (path, inode) = (self.guest_path(call.host, &ours), metadata.ino());
+        let kind = match &*path {
+            "/dev/random" | "/dev/urandom" => Kind::Random,
+            _ => Kind::File(OpenFile {
+                handle,
+                path,
+                place: self.place_of(call.host, &ours),
+                inode,
+                is_directory: metadata.is_dir(),
+                listing: Vec::new(),
+            }),
+        };
+        let id = self.new_object(call.host, kind);
+        self.assign(call.pid, fd, Some(id));
+        Ok((ours, inode))
+    }
+
+    fn shut(&mut self, call: &Call, fd: i32) -> Result<(), Trouble> {
+        self.assign(call.pid, fd, None);
+        self.real(call, libc::SYS_close, &[fd as u64]).map(drop)
+    }
+
+    /// Gives the guest a file that exists nowhere, with this text in it.
+    fn open_text(&mut self, call: &Call, text: &str, flags: i32) -> Answer {
+        let name = self.page.put_scratch(&[0]);
+        let on_exec = if flags & libc::O_CLOEXEC != 0 { libc::MFD_CLOEXEC } else { 0 };
+        let fd = self.real(call, libc::SYS_memfd_create, &[name, on_exec.into()])?;
+        fs::write(format!("/proc/{}/fd/{fd}", call.pid), text)?;
+        self.adopt(call, fd as i32)?;
+        give(fd)
+    }
+}
+
+pub fn memfd_create(sim: &mut Sim, call: &Call) -> Answer {
+    let fd = sim.pass(call)?;
+    sim.adopt(call, fd as i32)?;
+    give(fd)
+}
+
+pub fn open(sim: &mut Sim, call: &Call) -> Answer {
+    let [a, b, c, d, ..] = call.args;
+    let here = libc::AT_FDCWD as u64;
+    let (directory, path, flags, mode) = match call.number {
+        libc::SYS_open => (here, a, b as i32, c),
+        libc::SYS_creat => (here, a, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, b),
+        _ => (a, b, c as i32, d),
+    };
+    // A look first: opening could block, or create or empty a file.
+    let follow = if flags & libc::O_NOFOLLOW != 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
+    let before = match sim.real_stat(call, directory, path, follow) {
+        Ok(stat) => Some(stat),
+        Err(Trouble::Errno(Errno(libc::ENOENT))) if flags & libc::O_CREAT != 0 => None,
+        Err(Trouble::Errno(Errno(libc::ENOENT))) => {
+            return match procfs::machine_file(sim, call, &call.memory.path(path)?) {
+                Some(text) => sim.open_text(call, &text, flags),
+                None => fail(libc::ENOENT),
+            };
+        }
+        Err(other) => return Err(other),
+    };
+    if let Some(id) = before.and_then(|stat| sim.behind_placeholder(call, stat)) {
+        // Such as /dev/stderr.
+        let fd = sim.placeholder(call, flags)?;
+        sim.objects[id].holders += 1;
+        sim.assign(call.pid, fd, Some(id));
+        return give(fd);
+    } else if before.is_some_and(|stat| stat.kind() == libc::S_IFIFO) {
+        return Err(sim.unsupported(call, " on a named pipe"));
+    } else if before.is_none() {
+        let entry = sim.entry(call, directory as i32, path)?;
+        if entry.is_some_and(|entry| sim.place_of(call.host, &entry) == Place::Data) {
+            sim.check_disk(call, true)?;
+        }
+    }
+    // Memory has no direct I/O; it promises no durability either, so nothing else changes.
+    let cached = (flags & !libc::O_DIRECT) as u64;
+    let fd = sim.real(call, libc::SYS_openat, &[directory, path, cached, mode])? as i32;
+    let (ours, inode) = sim.adopt(call, fd)?;
+    let seen = sim.guest_path(call.host, &ours);
+    if let Some(text) = procfs::process_file(sim, call, &seen)? {
+        sim.shut(call, fd)?;
+        return text.map_or_else(|| fail(libc::ENOENT), |text| sim.open_text(call, &text, flags));
+    } else if &*seen == CLOCK_FILE {
+        sim.shut(call, fd)?;
+        return fail(libc::EACCES);
+    }
+    note_change(sim, call, (&ours, inode), before, flags)?;
+    give(fd)
+}
+
+fn note_change(
+    sim: &mut Sim,
+    call: &Call,
+    (ours, inode): (&Path, u64),
+    before: Option<Stat>,
+    flags: i32,
+) -> Result<(), Trouble> {
+    let (place, on_disk) = (sim.place_of(call.host, ours), sim.on_disk(call.host, ours));
+    match before {
+        _ if place == Place::Elsewhere => {}
+        None => sim.changed(call, ours, inode, on_disk.map(Change::Create))?,
+        Some(stat) if flags & libc::O_TRUNC != 0 && stat.size() > 0 => {
+            sim.touch(call.host, inode);
+            if place == Place::Data {
+                sim.hosts[call.host.0].disk.resized(inode, stat.size(), 0)?;
+            }
+        }
+        Some(_) => {}
+    }
+    Ok(())
+}

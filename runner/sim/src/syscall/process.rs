@@ -1,0 +1,169 @@
+//! Making and ending threads and processes, and their groups.
+
+use super::{Answer, Call, OK, Reply, fail, give};
+use crate::os::memory::Errno;
+use crate::os::tracee::Tracee;
+use crate::sim::Sim;
+use crate::spec::ExitStatus;
+use crate::task::{Pid, Process, State, Thread, Wait};
+
+const UNDERSTOOD: i32 = 0xff
+    | libc::CLONE_VM
+    | libc::CLONE_VFORK
+    | libc::CLONE_SETTLS
+    | libc::CLONE_PARENT_SETTID
+    | libc::CLONE_CHILD_SETTID
+    | libc::CLONE_CHILD_CLEARTID
+    | libc::CLONE_DETACHED
+    | libc::CLONE_SYSVSEM
+    | libc::CLONE_FS;
+const THREAD: i32 = libc::CLONE_THREAD | libc::CLONE_SIGHAND | libc::CLONE_FILES;
+
+pub fn clone(sim: &mut Sim, call: &Call) -> Answer {
+    let [_, stack, parent_word, child_word, tls, _] = call.args;
+    let (flags, stack) = match call.number {
+        libc::SYS_fork => (0, 0),
+        libc::SYS_vfork => (libc::CLONE_VM | libc::CLONE_VFORK, 0),
+        _ => (call.int(0), stack),
+    };
+    let is_thread = match flags & !UNDERSTOOD {
+        0 => false,
+        THREAD => true,
+        _ => return Err(sim.unsupported(call, &format!(" with flags {flags:#x}"))),
+    };
+    // The child becomes ours, and we do the waiting of a vfork.
+    let ours = if is_thread {
+        flags
+    } else {
+        flags & !(libc::CLONE_VFORK | 0xff) | libc::CLONE_PARENT | libc::SIGCHLD
+    };
+    let arguments = [u64::from(ours as u32), stack, parent_word, child_word, tls];
+    let tid = sim.real(call, libc::SYS_clone, &arguments)? as i32;
+    sim.admit((!is_thread).into())?;
+
+    let parent = &sim.threads[call.tid];
+    let mut tracee = Tracee::adopt(tid)?;
+    let (rsp, fs_base) = (tracee.regs.rsp, tracee.regs.fs_base);
+    tracee.regs = libc::user_regs_struct { rsp, fs_base, ..parent.tracee.regs };
+    let mut thread =
+        Thread::new(if is_thread { call.pid } else { tid }, call.host, tracee, parent.mask);
+    if flags & libc::CLONE_CHILD_CLEARTID != 0 {
+        thread.clear_tid = child_word;
+    }
+    sim.threads.insert(tid, thread);
+    if is_thread {
+        sim.processes[call.pid].threads.push(tid);
+    } else {
+        let parent = &sim.processes[call.pid];
+        let child = Process {
+            parent: call.pid,
+            group: parent.group,
+            session: parent.session,
+            memory: if flags & libc::CLONE_VM != 0 { parent.memory } else { tid },
+            vfork_parent: (flags & libc::CLONE_VFORK != 0).then_some(call.tid),
+            fds: parent.fds.clone(),
+            actions: parent.actions,
+            limits: parent.limits,
+            ..Process::new(tid, call.host, parent.guest)?
+        };
+        child.fds.values().for_each(|&id| sim.objects[id].holders += 1);
+        sim.processes.insert(tid, child);
+    }
+    sim.enqueue(tid);
+    if flags & libc::CLONE_VFORK != 0 {
+        return Ok(Reply::Park { on: Wait::Vfork, restartable: false });
+    }
+    give(tid)
+}
+
+pub fn execve(sim: &mut Sim, call: &Call) -> Answer {
+    sim.exec(call.tid)??;
+    Ok(Reply::Handled)
+}
+
+pub fn exit_group(sim: &mut Sim, call: &Call) -> Answer {
+    sim.end_process(call.pid, ExitStatus::Code(call.args[0] as u8))?;
+    Ok(Reply::Handled)
+}
+
+pub fn exit(sim: &mut Sim, call: &Call) -> Answer {
+    let running = |&&tid: &&i32| !matches!(sim.threads[tid].state, State::Finished);
+    if sim.processes[call.pid].threads.iter().filter(running).count() == 1 {
+        return exit_group(sim, call);
+    }
+    sim.note_call(call.tid, 0);
+    let word = sim.threads[call.tid].clear_tid;
+    if word != 0 && call.memory.put_int(word, 0).is_ok() {
+        let key = sim.futex_key(call.pid, word, true)?;
+        sim.futex_wake(key, 1, u32::MAX);
+    }
+    if call.tid == call.pid {
+        // A leader that really exited would take `/proc/PID` and its descriptors with it.
+        sim.withdraw(call.tid);
+    } else {
+        sim.processes[call.pid].threads.retain(|&tid| tid != call.tid);
+        sim.forget_thread(call.tid).tracee.exit()?;
+    }
+    sim.nudge(call.pid);
+    Ok(Reply::Handled)
+}
+
+pub fn set_tid_address(sim: &mut Sim, call: &Call) -> Answer {
+    sim.threads[call.tid].clear_tid = call.args[0];
+    Ok(Reply::Native)
+}
+
+impl Sim {
+    /// A process of the caller's host; 0 means the caller.
+    fn neighbour(&mut self, call: &Call, pid: Pid) -> Result<&mut Process, Errno> {
+        let process = self.processes.get_mut(if pid == 0 { call.pid } else { pid });
+        process.filter(|process| process.host == call.host).ok_or(Errno(libc::ESRCH))
+    }
+}
+
+pub fn relative(sim: &mut Sim, call: &Call) -> Answer {
+    give(match call.number {
+        libc::SYS_getppid => sim.neighbour(call, 0)?.parent,
+        libc::SYS_getpgrp => sim.neighbour(call, 0)?.group,
+        libc::SYS_getpgid => sim.neighbour(call, call.int(0))?.group,
+        _ => sim.neighbour(call, call.int(0))?.session,
+    })
+}
+
+pub fn setpgid(sim: &mut Sim, call: &Call) -> Answer {
+    let pid = if call.int(0) == 0 { call.pid } else { call.int(0) };
+    sim.neighbour(call, pid)?.group = if call.int(1) == 0 { pid } else { call.int(1) };
+    OK
+}
+
+pub fn setsid(sim: &mut Sim, call: &Call) -> Answer {
+    let process = &mut sim.processes[call.pid];
+    if process.group == call.pid {
+        return fail(libc::EPERM);
+    }
+    (process.group, process.session) = (call.pid, call.pid);
+    give(call.pid)
+}
+
+pub fn prctl(sim: &mut Sim, call: &Call) -> Answer {
+    let process = &mut sim.processes[call.pid];
+    match call.int(0) {
+        libc::PR_SET_PDEATHSIG if call.args[1] <= 64 => process.parent_death_signal = call.int(1),
+        libc::PR_GET_PDEATHSIG => call.memory.put_int(call.args[1], process.parent_death_signal)?,
+        libc::PR_SET_NAME
+        | libc::PR_GET_NAME
+        | libc::PR_GET_DUMPABLE
+        | libc::PR_SET_NO_NEW_PRIVS
+        | libc::PR_GET_NO_NEW_PRIVS
+        | libc::PR_CAPBSET_READ => return Ok(Reply::Native),
+        // Harmless to pretend. A process that was really not dumpable would hide from us.
+        libc::PR_SET_DUMPABLE
+        | libc::PR_SET_TIMERSLACK
+        | libc::PR_SET_THP_DISABLE
+        | libc::PR_GET_THP_DISABLE
+        | libc::PR_SET_KEEPCAPS
+        | libc::PR_SET_PTRACER => {}
+        _ => return fail(libc::EINVAL),
+    }
+    OK
+}

@@ -1,0 +1,140 @@
+//! The files of `/proc` that would tell guests about the real machine, or the real time.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::host::{KERNEL_RELEASE, MEMORY};
+use super::{Call, Trouble};
+use crate::clock::{EPOCH, SECOND};
+use crate::os::GUEST_ID;
+use crate::sim::Sim;
+use crate::task::{Mapping, Pid};
+
+const MOUNTS: &str =
+    "/dev/root / ext4 ro 0 0\nproc /proc proc ro 0 0\n/dev/data /data ext4 rw 0 0\n";
+const MOUNT_INFO: &str = "1 1 0:1 / / ro - ext4 /dev/root ro\n2 1 0:2 / /proc ro - proc proc ro\n\
+                          3 1 0:1 / /data rw - ext4 /dev/data rw\n";
+const TICK: u64 = SECOND / 100;
+/// What every process is said to have resident.
+const RESIDENT_PAGES: u64 = 4_096;
+
+/// The real `/proc` that guests see has only processes in it; these are the rest.
+pub fn machine_file(sim: &mut Sim, call: &Call, path: &Path) -> Option<String> {
+    let host = &sim.hosts[call.host.0];
+    let uptime = host.clock.monotonic(sim.now) / SECOND;
+    let (total, free) = (MEMORY / 1024, MEMORY / 2048);
+    Some(match path.strip_prefix("/proc").ok()?.to_str()? {
+        "cpuinfo" => {
+            "processor\t: 0\nmodel name\t: virtual\ncpu MHz\t\t: 1000.000\nphysical id\t: 0\n\
+                      core id\t\t: 0\ncpu cores\t: 1\nflags\t\t: fpu tsc sse sse2\n\n"
+                .into()
+        }
+        "meminfo" => format!(
+            "MemTotal: {total} kB\nMemFree: {free} kB\nMemAvailable: {free} kB\nBuffers: 0 kB\n\
+             Cached: 0 kB\nSwapTotal: 0 kB\nSwapFree: 0 kB\n"
+        ),
+        "stat" => {
+            let times = format!("0 0 0 {} 0 0 0 0 0 0", uptime * 100);
+            format!("cpu  {times}\ncpu0 {times}\nctxt 0\nbtime {}\nprocesses 1\n", EPOCH / SECOND)
+        }
+        "uptime" => format!("{uptime}.00 {uptime}.00\n"),
+        "loadavg" => "0.00 0.00 0.00 1/1 1\n".into(),
+        "version" => format!("Linux version {KERNEL_RELEASE}\n"),
+        "filesystems" => "\text4\nnodev\tproc\n".into(),
+        "mounts" => MOUNTS.into(),
+        "sys/kernel/hostname" => format!("{}\n", host.name),
+        "sys/kernel/osrelease" => format!("{KERNEL_RELEASE}\n"),
+        "sys/kernel/pid_max" | "sys/kernel/threads-max" => "32768\n".into(),
+        "sys/kernel/random/uuid" => {
+            let [a, b] = [sim.entropy.next_u64(), sim.entropy.next_u64()];
+            let (first, last) = (a >> 32, b >> 16);
+            format!(
+                "{first:08x}-{:04x}-4{:03x}-8{:03x}-{last:012x}\n",
+                a as u16,
+                a >> 16 & 0xfff,
+                b & 0xfff
+            )
+        }
+        "sys/net/core/somaxconn" => "4096\n".into(),
+        "sys/vm/overcommit_memory" => "1\n".into(),
+        "sys/vm/max_map_count" => "262144\n".into(),
+        _ => return None,
+    })
+}
+
+/// For a file that the guest has opened: `None` if it may read the real one, else what it gets in
+/// its place, if anything.
+pub fn process_file(
+    sim: &mut Sim,
+    call: &Call,
+    path: &str,
+) -> Result<Option<Option<String>>, Trouble> {
+    let Some((pid, rest)) = path.strip_prefix("/proc/").and_then(|path| path.split_once('/'))
+    else {
+        return Ok(None);
+    };
+    let name = rest.rsplit('/').next().unwrap_or(rest);
+    let names_thread = name.parse::<u32>().is_ok() && rest.starts_with("task/");
+    if names_thread || matches!(name, "cmdline" | "environ" | "comm" | "fd" | "task") {
+        return Ok(None);
+    }
+    let pid: Option<Pid> = pid.parse().ok().and_then(|tid| Some(sim.threads.get(tid)?.pid));
+    let Some(pid) = pid else { return Ok(Some(None)) };
+    let process = &sim.processes[pid];
+    let comm = std::fs::read(format!("/proc/{pid}/comm"))?;
+    let comm = String::from_utf8_lossy(comm.trim_ascii_end());
+    let (parent, threads) = (process.parent, process.threads.len());
+    Ok(Some(Some(match name {
+        "maps" => maps(sim, call, pid)?,
+        "stat" => format!(
+            "{pid} ({comm}) R {parent} {} {} 0 -1 0 0 0 0 0 {} 0 0 0 20 0 {threads} 0 0 {} \
+             {RESIDENT_PAGES} {} 0 0 {}{}\n",
+            process.group,
+            process.session,
+            process.cpu / TICK,
+            RESIDENT_PAGES * 4096,
+            u64::MAX,
+            stack_start(pid)?,
+            " 0".repeat(24),
+        ),
+        "statm" => format!("{RESIDENT_PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n"),
+        "status" => {
+            let (ids, size) = (format!("\t{GUEST_ID}").repeat(4), RESIDENT_PAGES * 4);
+            format!(
+                "Name:\t{comm}\nState:\tR (running)\nTgid:\t{pid}\nPid:\t{pid}\nPPid:\t{parent}\n\
+                 TracerPid:\t0\nUid:{ids}\nGid:{ids}\nVmSize:\t{size} kB\nVmHWM:\t{size} kB\n\
+                 VmRSS:\t{size} kB\nThreads:\t{threads}\nCpus_allowed_list:\t0\n"
+            )
+        }
+        "mounts" => MOUNTS.into(),
+        "mountinfo" => MOUNT_INFO.into(),
+        "cgroup" => "0::/\n".into(),
+        _ => return Ok(Some(None)),
+    })))
+}
+
+/// The JVM finds its first thread's stack by it.
+fn stack_start(pid: Pid) -> Result<String, Trouble> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat"))?;
+    let stat = String::from_utf8_lossy(&stat);
+    Ok(stat
+        .rsplit(')')
+        .next()
+        .and_then(|rest| rest.split_whitespace().nth(25))
+        .unwrap_or("0")
+        .into())
+}
+
+fn maps(sim: &mut Sim, call: &Call, pid: Pid) -> Result<String, Trouble> {
+    let mut text = String::new();
+    for Mapping { start, end, access, offset, device, inode, path } in Mapping::all(pid)? {
+        let inode = if inode == 0 { 0 } else { sim.virtual_inode(device, inode) };
+        let path = if path.starts_with('/') {
+            sim.guest_path(call.host, path.as_ref())
+        } else {
+            path.into()
+        };
+        let _ = writeln!(text, "{start:08x}-{end:08x} {access} {offset:08x} 00:01 {inode} {path}");
+    }
+    Ok(text)
+}

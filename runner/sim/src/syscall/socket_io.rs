@@ -1,0 +1,213 @@
+//! Sending and receiving.
+
+use faultgate_corpus::scenario::IoKind;
+
+use super::io::Buffers;
+use super::{Answer, Call, Reply, fail, give};
+use crate::clock::SECOND;
+use crate::net::address::{Address, write_sized};
+use crate::net::datagram::LARGEST;
+use crate::net::stream::Phase;
+use crate::net::{Socket, State};
+use crate::object::ObjectId;
+use crate::os::memory::Errno;
+use crate::sim::Sim;
+
+/// Who sent a datagram, and whether it was cut short.
+type Envelope = Option<(Address, bool)>;
+
+impl Sim {
+    /// Waits, for no longer than the socket's `option` says.
+    pub(super) fn wait_on_socket(
+        &mut self,
+        call: &Call,
+        id: ObjectId,
+        option: i32,
+        give_up: bool,
+    ) -> Answer {
+        let expired = self.timed_out(call, |sim| {
+            let value = sim.socket_mut(id)?.options.get(&(libc::SOL_SOCKET, option));
+            let nanos = value.and_then(|value| {
+                let [seconds, micros] = value.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
+                Some(seconds.saturating_mul(SECOND).saturating_add(micros.saturating_mul(1_000)))
+            });
+            Ok(nanos.filter(|&nanos| nanos > 0))
+        })?;
+        self.wait_for(call, id, give_up || expired)
+    }
+}
+
+pub fn send(
+    sim: &mut Sim,
+    call: &Call,
+    id: ObjectId,
+    buffers: &Buffers,
+    flags: i32,
+    to: Option<Address>,
+) -> Answer {
+    if flags & libc::MSG_OOB != 0 {
+        return Err(sim.unsupported(call, " with urgent data"));
+    }
+    let (signal, total) = (flags & libc::MSG_NOSIGNAL == 0, buffers.len());
+    let socket = sim.socket_mut(id)?;
+    let networked = !socket.unix;
+    match socket.take_error() {
+        Err(Errno(libc::EPIPE)) => return sim.broken_pipe(call, signal),
+        other => other?,
+    }
+    let (room, peer) = match &sim.socket(id).expect("it was just seen").state {
+        State::Datagram(_) if total > LARGEST => return fail(libc::EMSGSIZE),
+        State::Datagram(mailbox) => (LARGEST, Some(mailbox.peer.clone())),
+        State::Stream(stream) if stream.phase == Phase::Opening => (0, None),
+        State::Stream(stream) if !stream.write_closed => (sim.room(id, stream), None),
+        _ => return sim.broken_pipe(call, signal),
+    };
+    if room > 0 {
+        if networked && sim.stands_before(call, IoKind::Send, None) {
+            return Ok(Reply::Hold);
+        }
+        let bytes = buffers.gather(sim.threads[call.tid].call.progress, room)?;
+        sim.threads[call.tid].call.progress += bytes.len();
+        sim.trace.bytes(&bytes);
+        match (peer, to) {
+            (None, _) if bytes.is_empty() => {}
+            (None, _) => sim.send_bytes(id, bytes),
+            (Some(_), Some(to)) => sim.send_datagram(id, sim.destination(call, to)?, bytes)?,
+            (Some(peer), None) => {
+                sim.send_datagram(id, peer.ok_or(Errno(libc::EDESTADDRREQ))?, bytes)?
+            }
+        }
+        if networked {
+            sim.stands_after(call, IoKind::Send, None);
+        }
+    }
+    if sim.threads[call.tid].call.progress == total {
+        return give(total);
+    }
+    sim.wait_on_socket(call, id, libc::SO_SNDTIMEO, flags & libc::MSG_DONTWAIT != 0)
+}
+
+pub fn receive(
+    sim: &mut Sim,
+    call: &Call,
+    id: ObjectId,
+    buffers: &Buffers,
+    flags: i32,
+    envelope: &mut Envelope,
+) -> Answer {
+    if flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE) != 0 {
+        return fail(if flags & libc::MSG_OOB != 0 { libc::EINVAL } else { libc::EAGAIN });
+    }
+    let (peek, impatient) = (flags & libc::MSG_PEEK != 0, flags & libc::MSG_DONTWAIT != 0);
+    let progress = sim.threads[call.tid].call.progress;
+    let socket = sim.socket_mut(id)?;
+    let (has_data, ended) = match &socket.state {
+        State::Datagram(mailbox) => (!mailbox.letters.is_empty(), false),
+        State::Stream(stream) => {
+            (!stream.inbox.is_empty(), stream.read_closed || buffers.len() == 0)
+        }
+        _ => return fail(libc::ENOTCONN),
+    };
+    if !has_data {
+        if progress == 0 {
+            socket.take_error()?;
+        }
+        return if ended {
+            give(progress)
+        } else {
+            sim.wait_on_socket(call, id, libc::SO_RCVTIMEO, impatient)
+        };
+    }
+    let is_point = !socket.unix && !peek;
+    if is_point && sim.stands_before(call, IoKind::Receive, None) {
+        return Ok(Reply::Hold);
+    }
+    let (len, wants_more) = match sim.socket_mut(id)? {
+        Socket { state: State::Datagram(mailbox), .. } => {
+            let (from, bytes) = &mailbox.letters[0];
+            let (len, whole) = (buffers.scatter(0, bytes)?, bytes.len());
+            *envelope = Some((from.clone(), len < whole));
+            if !peek {
+                mailbox.letters.pop_front();
+            }
+            (if flags & libc::MSG_TRUNC != 0 { whole } else { len }, false)
+        }
+        _ => {
+            let len = buffers.scatter(progress, sim.stream_mut(id)?.inbox.make_contiguous())?;
+            sim.consume(id, if peek { 0 } else { len })?;
+            let all = flags & libc::MSG_WAITALL != 0 && !peek && !ended;
+            (progress + len, all && progress + len < buffers.len())
+        }
+    };
+    if is_point {
+        sim.stands_after(call, IoKind::Receive, None);
+    }
+    sim.threads[call.tid].call.progress = len;
+    if wants_more { sim.wait_on_socket(call, id, libc::SO_RCVTIMEO, impatient) } else { give(len) }
+}
+
+fn read_destination(call: &Call, at: u64, len: u64) -> Result<Option<Address>, Errno> {
+    if at == 0 || len as u32 == 0 { Ok(None) } else { Address::read(call.memory, at, len) }
+}
+
+fn write_source(call: &Call, at: u64, len_at: u64, envelope: &Envelope) -> Result<(), Errno> {
+    let source = envelope.as_ref().map(|(from, _)| from.to_bytes()).unwrap_or_default();
+    write_sized(call.memory, at, len_at, &source)
+}
+
+pub fn sendto(sim: &mut Sim, call: &Call) -> Answer {
+    let id = sim.object_of(call, call.int(0))?;
+    let buffers = Buffers::single(call.memory, call.args[1], call.args[2]);
+    send(sim, call, id, &buffers, call.int(3), read_destination(call, call.args[4], call.args[5])?)
+}
+
+pub fn recvfrom(sim: &mut Sim, call: &Call) -> Answer {
+    let (id, mut envelope) = (sim.object_of(call, call.int(0))?, None);
+    let buffers = Buffers::single(call.memory, call.args[1], call.args[2]);
+    let reply = receive(sim, call, id, &buffers, call.int(3), &mut envelope)?;
+    if matches!(reply, Reply::Return(_)) {
+        write_source(call, call.args[4], call.args[5], &envelope)?;
+    }
+    Ok(reply)
+}
+
+/// The calls that take a list of messages handle only the first, as they may.
+fn finish_message(call: &Call, reply: Reply) -> Answer {
+    match reply {
+        Reply::Return(len) if is_list(call) => {
+            call.memory.put_int(call.args[1] + 56, len as i32)?;
+            give(1)
+        }
+        other => Ok(other),
+    }
+}
+
+fn is_list(call: &Call) -> bool {
+    matches!(call.number, libc::SYS_sendmmsg | libc::SYS_recvmmsg)
+}
+
+pub fn sendmsg(sim: &mut Sim, call: &Call) -> Answer {
+    let id = sim.object_of(call, call.int(0))?;
+    let [name, name_len, pieces, count, _, control_len] = call.memory.words(call.args[1])?;
+    if control_len != 0 && sim.socket_mut(id)?.unix {
+        return Err(sim.unsupported(call, " passing descriptors or credentials"));
+    }
+    let (buffers, flags) =
+        (Buffers::vector(call.memory, pieces, count)?, call.int(2 + usize::from(is_list(call))));
+    let reply = send(sim, call, id, &buffers, flags, read_destination(call, name, name_len)?)?;
+    finish_message(call, reply)
+}
+
+pub fn recvmsg(sim: &mut Sim, call: &Call) -> Answer {
+    let (id, header, mut envelope) = (sim.object_of(call, call.int(0))?, call.args[1], None);
+    let [name, _, pieces, count] = call.memory.words(header)?;
+    let (buffers, flags) =
+        (Buffers::vector(call.memory, pieces, count)?, call.int(2 + usize::from(is_list(call))));
+    let reply = receive(sim, call, id, &buffers, flags, &mut envelope)?;
+    if matches!(reply, Reply::Return(_)) {
+        write_source(call, name, header + 8, &envelope)?;
+        let cut = if matches!(envelope, Some((_, true))) { libc::MSG_TRUNC } else { 0 };
+        call.memory.put_words(header + 40, [0, cut as u64])?;
+    }
+    finish_message(call, reply)
+}

@@ -1,0 +1,245 @@
+//! What guests learn about files, with nothing in it that differs between runs.
+
+use std::fs;
+use std::io::{Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
+
+use super::{Answer, Call, OK, Trouble, fail, give, read_time, time_words};
+use crate::clock::EPOCH;
+use crate::object::{Kind, ObjectId};
+use crate::os::vdso::SCRATCH_ADDRESS;
+use crate::os::{GUEST_ID, handle_path};
+use crate::sim::Sim;
+
+const HERE: u64 = libc::AT_FDCWD as u64;
+const BLOCK: u64 = 4096;
+
+/// The kernel's `struct stat`, as words.
+#[derive(Clone, Copy)]
+pub struct Stat([u64; 18]);
+
+impl Stat {
+    fn device(self) -> u64 {
+        self.0[0]
+    }
+
+    pub fn inode(self) -> u64 {
+        self.0[1]
+    }
+
+    fn mode(self) -> u32 {
+        self.0[3] as u32
+    }
+
+    pub fn kind(self) -> u32 {
+        self.mode() & libc::S_IFMT
+    }
+
+    pub fn size(self) -> u64 {
+        self.0[6]
+    }
+}
+
+impl Sim {
+    pub(super) fn real_stat(
+        &mut self,
+        call: &Call,
+        directory: u64,
+        path: u64,
+        flags: i32,
+    ) -> Result<Stat, Trouble> {
+        self.real(call, libc::SYS_newfstatat, &[directory, path, SCRATCH_ADDRESS, flags as u64])?;
+        Ok(Stat(self.page.scratch()))
+    }
+
+    /// The object whose placeholder this is, if it is one of the process's.
+    pub(super) fn behind_placeholder(&self, call: &Call, stat: Stat) -> Option<ObjectId> {
+        if stat.kind() != libc::S_IFSOCK || stat.device() == self.devices.disks {
+            return None;
+        }
+        let is_it = |fd: i32| {
+            let metadata = fs::metadata(format!("/proc/{}/fd/{fd}", call.pid));
+            metadata.is_ok_and(|m| (m.dev(), m.ino()) == (stat.device(), stat.inode()))
+        };
+        self.processes[call.pid].fds.iter().find(|(fd, _)| is_it(**fd)).map(|(_, id)| *id)
+    }
+
+    pub(super) fn virtual_inode(&mut self, device: u64, inode: u64) -> u64 {
+        let next = self.inodes.len() as u64 + 2;
+        // The kernel numbers the files of /proc anew whenever it has dropped them from its cache.
+        let inode = if device == self.devices.proc { 0 } else { inode };
+        *self.inodes.entry((device, inode)).or_insert(next)
+    }
+
+    fn scrub(&mut self, call: &Call, real: Stat) -> [u64; 18] {
+        let disk = &self.hosts[call.host.0].disk;
+        let (on_disk, regular) =
+            (real.device() == self.devices.disks, real.kind() == libc::S_IFREG);
+        let from_machine = regular
+            && real.0[2] > 0
+            && ![self.devices.root, self.devices.proc].contains(&real.device());
+        let [seconds, nanos] = match on_disk {
+            // Caches, such as Python's, are valid only while their sources keep their times.
+            false if from_machine => [real.0[11], real.0[12]],
+            false => time_words(EPOCH, 1),
+            true => time_words(disk.modified.get(&real.inode()).copied().unwrap_or(EPOCH), 1),
+        };
+        let links = if on_disk { real.0[2] - disk.hidden_links(real.inode()) } else { 1 };
+        let size = if real.kind() == libc::S_IFDIR { BLOCK } else { real.size() };
+        let owner = if on_disk { u64::from(GUEST_ID) } else { 0 };
+        let (inode, mode) =
+            (self.virtual_inode(real.device(), real.inode()), u64::from(real.mode()));
+        let blocks = size.div_ceil(BLOCK) * (BLOCK / 512);
+        let mut words = [0; 18];
+        words[..9].copy_from_slice(&[
+            1,
+            inode,
+            links,
+            mode | owner << 32,
+            owner,
+            real.0[5],
+            size,
+            BLOCK,
+            blocks,
+        ]);
+        words[9..15].copy_from_slice([[seconds, nanos]; 3].as_flattened());
+        words
+    }
+
+    fn stat_of_object(&mut self, call: &Call, id: ObjectId) -> [u64; 18] {
+        let mode = match self.objects[id].kind {
+            Kind::Socket(_) => libc::S_IFSOCK | 0o777,
+            Kind::PipeReader { .. } | Kind::PipeWriter { .. } => libc::S_IFIFO | 0o600,
+            Kind::Input { .. } | Kind::Console { .. } => libc::S_IFIFO | 0o600,
+            _ => 0o600,
+        };
+        let mut words = [0; 18];
+        (words[1], words[3]) = (id as u64, mode.into());
+        self.scrub(call, Stat(words))
+    }
+}
+
+pub fn stat(sim: &mut Sim, call: &Call) -> Answer {
+    let [a, b, c, d, ..] = call.args;
+    let (real, out) = match call.number {
+        libc::SYS_stat => (sim.real_stat(call, HERE, a, 0)?, b),
+        libc::SYS_lstat => (sim.real_stat(call, HERE, a, libc::AT_SYMLINK_NOFOLLOW)?, b),
+        libc::SYS_newfstatat => (sim.real_stat(call, a, b, d as i32)?, c),
+        _ => {
+            sim.real(call, libc::SYS_fstat, &[a, SCRATCH_ADDRESS])?;
+            (Stat(sim.page.scratch()), b)
+        }
+    };
+    let words = match sim.behind_placeholder(call, real) {
+        Some(id) => sim.stat_of_object(call, id),
+        None => sim.scrub(call, real),
+    };
+    call.memory.put_words(out, words)?;
+    OK
+}
+
+pub fn statfs(sim: &mut Sim, call: &Call) -> Answer {
+    // A large, empty ext4, whatever the blast bound: programs size their stores by it.
+    const BLOCKS: u64 = (256 << 30) / BLOCK;
+    sim.real(call, call.number, &[call.args[0], SCRATCH_ADDRESS])?;
+    let [kind] = sim.page.scratch();
+    let kind =
+        if kind == libc::PROC_SUPER_MAGIC as u64 { kind } else { libc::EXT4_SUPER_MAGIC as u64 };
+    let words =
+        [kind, BLOCK, BLOCKS, BLOCKS, BLOCKS, 1 << 20, 1 << 20, 0, 255, BLOCK, 0x20, 0, 0, 0, 0];
+    call.memory.put_words(call.args[1], words)?;
+    OK
+}
+
+/// Gives entries sorted by name. The directory's real offset counts those already given.
+pub fn getdents64(sim: &mut Sim, call: &Call) -> Answer {
+    let id = sim.object_of(call, call.int(0))?;
+    let fresh = match &sim.objects[id].kind {
+        Kind::File(file) if file.is_directory => (&file.handle).stream_position()? == 0,
+        _ => return fail(libc::ENOTDIR),
+    };
+    let listing = if fresh { Some(list(sim, call, id)?) } else { None };
+    let Kind::File(file) = &mut sim.objects[id].kind else { return fail(libc::ENOTDIR) };
+    if let Some(listing) = listing {
+        file.listing = listing;
+    }
+    let (mut position, mut bytes) = (file.handle.stream_position()?, Vec::new());
+    while let Some(entry) = file.listing.get(position as usize) {
+        if bytes.len() + entry.len() > call.args[2] as u32 as usize {
+            if bytes.is_empty() {
+                return fail(libc::EINVAL);
+            }
+            break;
+        }
+        bytes.extend(entry);
+        position += 1;
+    }
+    call.memory.write(call.args[1], &bytes)?;
+    file.handle.seek(SeekFrom::Start(position))?;
+    give(bytes.len())
+}
+
+fn list(sim: &mut Sim, call: &Call, id: ObjectId) -> Result<Vec<Vec<u8>>, Trouble> {
+    let Kind::File(file) = &sim.objects[id].kind else { return fail(libc::ENOTDIR) };
+    let device = file.handle.metadata()?.dev();
+    let mut entries = vec![(".".into(), file.inode, libc::DT_DIR), ("..".into(), 0, libc::DT_DIR)];
+    let Ok(found) = fs::read_dir(handle_path(&file.handle)) else { return fail(libc::ENOENT) };
+    for entry in found.flatten() {
+        let kind = match entry.file_type()? {
+            kind if kind.is_dir() => libc::DT_DIR,
+            kind if kind.is_symlink() => libc::DT_LNK,
+            kind if kind.is_socket() => libc::DT_SOCK,
+            kind if kind.is_file() && !file.path.starts_with("/dev") => libc::DT_REG,
+            _ => libc::DT_UNKNOWN,
+        };
+        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
+        let ours =
+            |pid| sim.processes.get(pid).is_some_and(|p| p.guest == sim.processes[call.pid].guest);
+        if &*file.path != "/proc" || pid.is_none_or(ours) {
+            entries.push((entry.file_name(), entry.ino(), kind));
+        }
+    }
+    entries[2..].sort();
+    let record = |(next, (name, inode, kind)): (u64, (std::ffi::OsString, u64, u8))| {
+        let len = (19 + name.len() + 1).next_multiple_of(8);
+        let inode = sim.virtual_inode(device, inode).to_le_bytes();
+        let head = [&inode[..], &next.to_le_bytes(), &(len as u16).to_le_bytes(), &[kind]];
+        let mut record = [&head.concat(), name.as_bytes()].concat();
+        record.resize(len, 0);
+        record
+    };
+    Ok((1..).zip(entries).map(record).collect())
+}
+
+pub fn set_times(sim: &mut Sim, call: &Call) -> Answer {
+    let [a, b, c, d, ..] = call.args;
+    let (directory, path, times, flags) = match call.number {
+        libc::SYS_utime | libc::SYS_utimes => (HERE, a, b, 0),
+        libc::SYS_futimesat => (a, b, c, 0),
+        _ => (a, b, c, d as i32),
+    };
+    sim.pass(call)?;
+    let real = match path {
+        0 => {
+            let empty = sim.page.put_scratch(&[0]);
+            sim.real_stat(call, directory, empty, libc::AT_EMPTY_PATH)?
+        }
+        _ => sim.real_stat(call, directory, path, flags)?,
+    };
+    let now = sim.hosts[call.host.0].clock.wall(sim.now);
+    let modified = match call.number {
+        _ if times == 0 => now,
+        libc::SYS_utime => call.memory.words::<2>(times)?[1].saturating_mul(crate::clock::SECOND),
+        libc::SYS_utimensat => match call.memory.words::<4>(times)?[3] as i64 {
+            libc::UTIME_OMIT => return OK,
+            libc::UTIME_NOW => now,
+            _ => read_time(call.memory, times + 16, 1)?,
+        },
+        _ => read_time(call.memory, times + 16, 1_000)?,
+    };
+    if real.device() == sim.devices.disks {
+        sim.hosts[call.host.0].disk.modified.insert(real.inode(), modified);
+    }
+    OK
+}

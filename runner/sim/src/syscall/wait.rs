@@ -1,0 +1,79 @@
+//! Waiting for children.
+
+use super::host::usage;
+use super::{Answer, Call, OK, Reply, fail, give};
+use crate::signal::SigInfo;
+use crate::sim::Sim;
+use crate::spec::ExitStatus;
+use crate::task::{Pid, Report, Wait};
+
+pub fn status_word(report: Report) -> i32 {
+    match report {
+        Report::Ended(ExitStatus::Code(code)) => i32::from(code) << 8,
+        Report::Ended(ExitStatus::Signal(signal)) => signal.into(),
+        Report::Stopped(signal) => signal << 8 | 0x7f,
+        Report::Continued => 0xffff,
+    }
+}
+
+pub fn child_info(from: Pid, report: Report) -> SigInfo {
+    let (code, status) = match report {
+        Report::Ended(ExitStatus::Code(code)) => (libc::CLD_EXITED, code.into()),
+        Report::Ended(ExitStatus::Signal(signal)) => (libc::CLD_KILLED, signal.into()),
+        Report::Stopped(signal) => (libc::CLD_STOPPED, signal),
+        Report::Continued => (libc::CLD_CONTINUED, libc::SIGCONT),
+    };
+    SigInfo { signal: libc::SIGCHLD, code, from, value: status as u64 }
+}
+
+pub fn wait(sim: &mut Sim, call: &Call) -> Answer {
+    let (classic, own_group) = (call.number == libc::SYS_wait4, sim.processes[call.pid].group);
+    // As `wait4` says it: a process if positive, any if -1, else a group.
+    let (who, options, usage_at) = match (classic, call.args[0] as u32) {
+        (true, _) => (call.int(0), call.int(2) | libc::WEXITED, call.args[3]),
+        (false, libc::P_ALL) => (-1, call.int(3), call.args[4]),
+        (false, libc::P_PID) => (call.int(1), call.int(3), call.args[4]),
+        (false, libc::P_PGID) => (call.int(1).wrapping_neg(), call.int(3), call.args[4]),
+        _ => return fail(libc::EINVAL),
+    };
+    let mut children = sim.processes.ids_where(|child| child.parent == call.pid);
+    children.retain(|&pid| match who {
+        -1 => true,
+        0 => sim.processes[pid].group == own_group,
+        1.. => pid == who,
+        _ => sim.processes[pid].group == who.wrapping_neg(),
+    });
+    let wanted = |report: &Report| {
+        options
+            & match report {
+                Report::Ended(_) => libc::WEXITED,
+                Report::Stopped(_) => libc::WSTOPPED,
+                Report::Continued => libc::WCONTINUED,
+            }
+            != 0
+    };
+    let found =
+        children.iter().find_map(|&pid| Some((pid, sim.processes[pid].report.filter(wanted)?)));
+    let Some((pid, report)) = found else {
+        if children.is_empty() {
+            return fail(libc::ECHILD);
+        } else if options & libc::WNOHANG == 0 {
+            return Ok(Reply::Park { on: Wait::Child, restartable: true });
+        } else if !classic {
+            call.memory.offer_words(call.args[2], [0; 4])?;
+        }
+        return OK;
+    };
+    call.memory.offer_words(usage_at, usage(sim.processes[pid].cpu))?;
+    match report {
+        _ if options & libc::WNOWAIT != 0 => {}
+        Report::Ended(_) => drop(sim.processes.remove(pid)),
+        _ => sim.processes[pid].report = None,
+    }
+    match (classic, call.args[if classic { 1 } else { 2 }]) {
+        (_, 0) => {}
+        (true, at) => call.memory.put_int(at, status_word(report))?,
+        (false, at) => call.memory.write(at, &child_info(pid, report).to_bytes())?,
+    }
+    give(if classic { pid } else { 0 })
+}

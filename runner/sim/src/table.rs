@@ -1,0 +1,69 @@
+//! A map from small integers that are never reused: thread ids, process ids and our own handles.
+
+use std::ops::{Index, IndexMut};
+
+pub struct Table<T>(Vec<Option<Box<T>>>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(vec![None])
+    }
+}
+
+impl<T> Table<T> {
+    pub fn get(&self, id: i32) -> Option<&T> {
+        self.0.get(id as usize)?.as_deref()
+    }
+
+    pub fn get_mut(&mut self, id: i32) -> Option<&mut T> {
+        self.0.get_mut(id as usize)?.as_deref_mut()
+    }
+
+    pub fn insert(&mut self, id: i32, value: T) {
+        let at = id as usize;
+        if self.0.len() <= at {
+            self.0.resize_with(at + 1, || None);
+        }
+        self.0[at] = Some(Box::new(value));
+    }
+
+    /// An id that no entry has had, or will have.
+    pub fn reserve(&mut self) -> i32 {
+        self.0.push(None);
+        self.0.len() as i32 - 1
+    }
+
+    pub fn add(&mut self, value: T) -> i32 {
+        let id = self.reserve();
+        self.insert(id, value);
+        id
+    }
+
+    pub fn remove(&mut self, id: i32) -> Option<T> {
+        self.0.get_mut(id as usize)?.take().map(|boxed| *boxed)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (i32, &T)> {
+        self.0.iter().enumerate().filter_map(|(id, slot)| Some((id as i32, slot.as_deref()?)))
+    }
+
+    pub fn ids_where(&self, keep: impl Fn(&T) -> bool) -> Vec<i32> {
+        self.iter().filter(|(_, value)| keep(value)).map(|(id, _)| id).collect()
+    }
+}
+
+impl<T> Index<i32> for Table<T> {
+    type Output = T;
+
+    #[track_caller]
+    fn index(&self, id: i32) -> &T {
+        self.get(id).expect("the id is live")
+    }
+}
+
+impl<T> IndexMut<i32> for Table<T> {
+    #[track_caller]
+    fn index_mut(&mut self, id: i32) -> &mut T {
+        self.get_mut(id).expect("the id is live")
+    }
+}

@@ -1,0 +1,39 @@
+//! The trace: every trapped call with its time and result, and every byte that guests put out.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+
+use faultgate_corpus::Digest;
+use sha2::{Digest as _, Sha256};
+
+pub struct Trace {
+    hash: Sha256,
+    text: Option<BufWriter<File>>,
+}
+
+impl Trace {
+    pub fn new(text: Option<File>) -> Self {
+        Self { hash: Sha256::new(), text: text.map(BufWriter::new) }
+    }
+
+    pub fn step(&mut self, now: u64, host: &str, tid: i32, what: &str, result: i64) {
+        self.hash.update([now, tid as u64, result as u64].map(u64::to_le_bytes).as_flattened());
+        self.hash.update(what);
+        if let Some(text) = &mut self.text {
+            // The text is only an aid, so a full disk does not change the run.
+            let _ = writeln!(text, "{now} {host} {tid} {what} {result}");
+        }
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.hash.update(bytes);
+        if let Some(text) = &mut self.text {
+            let start = bytes[..bytes.len().min(64)].escape_ascii();
+            let _ = writeln!(text, "  {} \"{start}\"", Digest::of(bytes).short());
+        }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest(self.hash.clone().finalize().into())
+    }
+}

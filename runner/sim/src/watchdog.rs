@@ -1,0 +1,94 @@
+//! Bounds on the real machine's time and memory. They never influence a run that they let finish.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use crate::sim::Sim;
+use crate::spec::Abort;
+use crate::task::{Mapping, Tid};
+
+/// CPU time that a thread may use between two stops.
+const SPIN_LIMIT: Duration = Duration::from_secs(5);
+const TICKS_PER_SECOND: u64 = 100;
+const PAGE: u64 = 4096;
+
+pub struct Watchdog {
+    started: Instant,
+    /// The stop count at the last patrol, and the running thread's CPU time when it last changed.
+    seen: Option<(u64, Duration)>,
+}
+
+impl Watchdog {
+    pub fn new() -> Self {
+        Self { started: Instant::now(), seen: None }
+    }
+}
+
+fn numbers(text: &str) -> Vec<u64> {
+    text.split_whitespace().map(|field| field.parse().unwrap_or(0)).collect()
+}
+
+impl Sim {
+    pub(crate) fn patrol(&mut self) -> Result<(), Abort> {
+        if let Some(wall) = self.limits.wall.filter(|&wall| self.watchdog.started.elapsed() > wall)
+        {
+            return Err(Abort::Watchdog(format!("over the wall_per_scenario bound of {wall:?}")));
+        }
+        let mut resident = 0;
+        for (pid, process) in self.processes.iter() {
+            if process.is_alive() && process.memory == pid {
+                resident += numbers(&fs::read_to_string(format!("/proc/{pid}/statm"))?)[1] * PAGE;
+            }
+        }
+        if resident > self.limits.memory.0 {
+            return Err(Abort::Watchdog(format!(
+                "over the memory bound of {}",
+                self.limits.memory
+            )));
+        }
+        Ok(())
+    }
+
+    /// Also looks whether the thread that is running has stopped making calls.
+    pub(crate) fn patrol_running(&mut self, tid: Tid) -> Result<(), Abort> {
+        crate::os::take_tick();
+        let pid = self.threads[tid].pid;
+        let stat = fs::read(format!("/proc/{pid}/task/{tid}/stat"))?;
+        let stat = String::from_utf8_lossy(&stat);
+        let after_name = numbers(stat.rsplit(')').next().unwrap_or(""));
+        let used =
+            Duration::from_millis((after_name[11] + after_name[12]) * 1000 / TICKS_PER_SECOND);
+        match self.watchdog.seen {
+            Some((stops, before)) if stops == self.stops => {
+                if used.saturating_sub(before) > SPIN_LIMIT {
+                    return Err(self.spin(tid)?);
+                }
+            }
+            _ => self.watchdog.seen = Some((self.stops, used)),
+        }
+        self.patrol()
+    }
+
+    fn spin(&mut self, tid: Tid) -> std::io::Result<Abort> {
+        let address = self.threads[tid].tracee.interrupt()?;
+        let root = self.hosts[self.threads[tid].host.0].root.to_string_lossy();
+        let mappings = Mapping::all(self.threads[tid].pid)?;
+        let place = mappings.iter().find(|mapping| mapping.holds(address)).map(|mapping| {
+            let offset = address - mapping.start + mapping.offset;
+            format!(" ({}+{offset:#x})", mapping.path.trim_start_matches(&*root))
+        });
+        Ok(Abort::Watchdog(format!(
+            "{} spins at {address:#x}{}: {SPIN_LIMIT:?} of CPU time without a system call at \
+             which another thread could run",
+            self.describe(tid),
+            place.unwrap_or_default(),
+        )))
+    }
+
+    /// Such as "etcd on n2".
+    pub(crate) fn describe(&self, tid: Tid) -> String {
+        let thread = &self.threads[tid];
+        let name = fs::read(format!("/proc/{}/comm", thread.pid)).unwrap_or_default();
+        format!("{} on {}", name.trim_ascii().escape_ascii(), self.hosts[thread.host.0].name)
+    }
+}
