@@ -1,6 +1,7 @@
 //! One module a subcommand, each with its `Args` and a `run`.
 
 mod check;
+mod exec;
 mod fetch;
 mod guest;
 mod keygen;
@@ -10,6 +11,8 @@ use crate::exit::{Exit, Stop};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run one program under the supervisor
+    Exec(exec::Args),
     /// Unpack a campaign's packages into the cache, and print where its binaries are
     Fetch(fetch::Args),
     /// Check a history file against a model
@@ -26,6 +29,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, json: bool) -> Result<Exit, Stop> {
         match self {
+            Self::Exec(args) => exec::run(args, json),
             Self::Fetch(args) => fetch::run(args, json),
             Self::Check(args) => check::run(args, json),
             Self::Verify(args) => verify::run(args, json),
@@ -33,4 +37,9 @@ impl Command {
             Self::Guest(args) => guest::run(args, json),
         }
     }
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }

@@ -8,7 +8,7 @@ use faultgate_corpus::campaign::{Package, System};
 use faultgate_corpus::toml_file::Invalid;
 
 use super::validate::{Checked, a_wait, bounded, plain_name, require};
-use crate::{dirs, fetch, image};
+use crate::{exposure, fetch, image};
 
 const MAX_ENTRIES: usize = 256;
 /// What the supervisor itself puts in a guest's root.
@@ -96,14 +96,7 @@ fn check_mount(mount: &Path) -> Result<(), String> {
     if !real.is_dir() {
         return Err("is not a directory".into());
     }
-    let holds = |dir: &Path| dir.canonicalize().as_deref().unwrap_or(dir).starts_with(&real);
-    if std::env::home_dir().is_some_and(|home| holds(&home)) {
-        return Err("would show guests the home directory".into());
-    }
-    // The key's directory may not exist until the run makes it, and its parent may be a link.
-    if dirs::config_dir().is_ok_and(|dir| dir.ancestors().take(2).any(holds)) {
-        return Err("would show guests the signing key".into());
-    }
+    exposure::check_place(&real)?;
     match GUEST_DIRS.iter().find(|dir| mount.starts_with(dir) || real.starts_with(dir)) {
         Some(dir) => Err(format!("cannot be mounted: guests have their own {dir}")),
         None => Ok(()),

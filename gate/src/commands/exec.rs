@@ -1,0 +1,68 @@
+//! `faultgate exec`: one program under the supervisor.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use faultgate_campaign::{Abort, Exec, ExitStatus, Stream};
+use faultgate_corpus::Seed;
+
+use crate::exit::{Exit, Stop};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Decides the schedule and all randomness
+    #[arg(long, value_name = "N", default_value = "0")]
+    seed: Seed,
+    /// Set a variable; the program inherits none
+    #[arg(long, value_name = "NAME=VALUE", value_parser = super::assignment)]
+    env: Vec<(String, String)>,
+    /// Write a line for each supervised call to this file
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    argv: Vec<String>,
+}
+
+pub fn run(Args { seed, env, trace, argv }: Args, json: bool) -> Result<Exit, Stop> {
+    let create = |path: PathBuf| {
+        File::create(&path).map_err(|error| Stop::bad_input(format!("{}: {error}", path.display())))
+    };
+    let directory = std::env::current_dir()
+        .map_err(|error| Stop::bad_input(format!("the current directory: {error}")))?;
+    let executed = faultgate_campaign::exec(Exec {
+        seed,
+        argv,
+        directory: Some(directory),
+        env: env.into_iter().collect(),
+        trace: trace.map(create).transpose()?,
+        capture: json,
+    })?;
+    let status = match executed.status {
+        ExitStatus::Code(code) => code,
+        ExitStatus::Signal(signal) => 128 + signal,
+    };
+    if json {
+        let text =
+            |stream| executed.captured.get(&stream).map(|bytes| String::from_utf8_lossy(bytes));
+        let object = serde_json::json!({
+            "status": status,
+            "stdout": text(Stream::Out).unwrap_or_default(),
+            "stderr": text(Stream::Err).unwrap_or_default(),
+            "trace_hash": executed.trace_hash,
+            "virtual_seconds": executed.virtual_time.as_secs_f64(),
+            "stops": executed.stops,
+        });
+        println!("{object}");
+    }
+    Ok(Exit(status))
+}
+
+impl From<Abort> for Stop {
+    fn from(abort: Abort) -> Self {
+        match abort {
+            Abort::CannotStart(_) => Self::bad_input(abort),
+            _ => Self::undecided(abort),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Running one program under the supervisor, with the machine's own software.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use faultgate_corpus::{ByteSize, Digest, Seed, VirtualTime};
+use faultgate_sim::{
+    Abort, Command, Event, ExitStatus, HostId, HostSpec, Limits, Mount, Sim, Spec, Stream,
+};
+
+use crate::exposure;
+
+const LIMITS: Limits = Limits {
+    stops: 20_000_000,
+    processes: 256,
+    disk: ByteSize(1 << 30),
+    memory: ByteSize(4 << 30),
+    wall: None,
+};
+
+pub struct Exec {
+    pub seed: Seed,
+    pub argv: Vec<String>,
+    /// Shown to the program, read-only, as its working directory.
+    pub directory: Option<PathBuf>,
+    pub env: BTreeMap<String, String>,
+    pub trace: Option<File>,
+    /// Whether its output is collected, and not passed on as it comes.
+    pub capture: bool,
+}
+
+pub struct Executed {
+    pub status: ExitStatus,
+    pub trace_hash: Digest,
+    pub virtual_time: VirtualTime,
+    pub stops: u64,
+    pub captured: BTreeMap<Stream, Vec<u8>>,
+}
+
+/// Like [`Sim::start`], this returns in a sandboxed child of the calling process.
+pub fn exec(
+    Exec { seed, argv, directory, mut env, trace, capture }: Exec,
+) -> Result<Executed, Abort> {
+    let (mut mounts, links) = exposure::system_software();
+    if let Some(dir) = &directory {
+        exposure::check_for_secrets(dir).map_err(|why| {
+            Abort::CannotStart(format!(
+                "the current directory, {}, {why}; run this from another",
+                dir.display()
+            ))
+        })?;
+        mounts.push(Mount { source: dir.clone(), target: WORKING_DIR.into() });
+    }
+    env.entry("PATH".into()).or_insert("/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin".into());
+    let hosts = vec![HostSpec { name: "n1".into(), address: Ipv4Addr::new(10, 0, 0, 1) }];
+    let argv = argv.iter().map(|word| relocate(word, directory.as_deref())).collect();
+    let directory = directory.map(|_| WORKING_DIR.into());
+
+    let mut sim =
+        Sim::start(Spec { seed, hosts, mounts, links, limits: LIMITS, core: None, trace })?;
+    sim.spawn(HostId(0), &Command { argv, env, directory, stdin: true })?;
+    let mut captured: BTreeMap<Stream, Vec<u8>> = BTreeMap::new();
+    loop {
+        match sim.run_until(VirtualTime::NEVER)? {
+            Event::Output { stream, bytes, .. } if capture => {
+                let kept = captured.entry(stream).or_default();
+                kept.extend(bytes);
+                if kept.len() > MOST_CAPTURED {
+                    return Err(Abort::Blast("more than 64 MiB of output to collect".into()));
+                }
+            }
+            Event::Output { stream, bytes, .. } => {
+                let passed = match stream {
+                    Stream::Out => {
+                        io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())
+                    }
+                    Stream::Err => io::stderr().write_all(&bytes),
+                };
+                if passed.is_err() {
+                    return Ok(finish(&sim, ExitStatus::Signal(SIGPIPE), captured));
+                }
+            }
+            Event::Exited { status, .. } => return Ok(finish(&sim, status, captured)),
+            _ => {}
+        }
+    }
+}
+
+/// One fixed place, so that a run does not depend on where the user's directory is.
+const WORKING_DIR: &str = "/work";
+const MOST_CAPTURED: usize = 64 << 20;
+const SIGPIPE: u8 = 13;
+
+/// An argument that is an absolute path into the user's directory has to follow it.
+fn relocate(word: &str, directory: Option<&Path>) -> String {
+    match directory.and_then(|dir| Path::new(word).strip_prefix(dir).ok()) {
+        Some(rest) => Path::new(WORKING_DIR).join(rest).to_string_lossy().into(),
+        None => word.into(),
+    }
+}
+
+fn finish(sim: &Sim, status: ExitStatus, captured: BTreeMap<Stream, Vec<u8>>) -> Executed {
+    let (trace_hash, virtual_time, stops) = (sim.trace_hash(), sim.now(), sim.stops());
+    Executed { status, trace_hash, virtual_time, stops, captured }
+}
