@@ -3,8 +3,10 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use faultgate_policies::Verdict;
 
 use crate::commands::Command;
+use crate::exit::Exit;
 
 /// A release gate for distributed systems.
 #[derive(Parser)]
@@ -19,10 +21,15 @@ struct Cli {
 
 pub fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
+    let gives_verdict = matches!(command, Command::Run(_));
     let exit = command.run(json).unwrap_or_else(|stop| {
-        eprintln!("error: {}", stop.message);
+        crate::exit::complain(&stop.message);
         if json {
-            println!("{}", serde_json::json!({ "error": stop.message }));
+            let mut object = serde_json::json!({ "error": stop.message });
+            if gives_verdict && stop.exit == Exit::UNDECIDED {
+                object["verdict"] = serde_json::json!(Verdict::Undecided);
+            }
+            println!("{object}");
         }
         stop.exit
     });

@@ -30,3 +30,9 @@ impl Stop {
         Self { exit: Exit::UNDECIDED, message: message.to_string() }
     }
 }
+
+/// Prints an error, which may quote guests' logs.
+pub fn complain(message: &str) {
+    let lines = format!("error: {message}").lines().map(String::from).collect();
+    eprint!("{}", crate::verdict::terminal_text(lines));
+}

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod evidence;
 mod exit;
+mod progress;
 mod verdict;
 
 fn main() -> std::process::ExitCode {

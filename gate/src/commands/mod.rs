@@ -1,16 +1,26 @@
 //! One module a subcommand, each with its `Args` and a `run`.
 
 mod check;
+mod doctor;
 mod exec;
 mod fetch;
 mod guest;
 mod keygen;
+mod replay;
+mod run;
 mod verify;
+mod worker;
 
 use crate::exit::{Exit, Stop};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run a campaign, sign the evidence, and say whether to ship
+    Run(run::Args),
+    /// Run one scenario again, and show what broke
+    Replay(replay::Args),
+    /// Test whether this machine can run campaigns
+    Doctor,
     /// Run one program under the supervisor
     Exec(exec::Args),
     /// Unpack a campaign's packages into the cache, and print where its binaries are
@@ -24,11 +34,18 @@ pub enum Command {
     /// Run a shipped workload or probe
     #[command(hide = true)]
     Guest(guest::Args),
+    /// Run one scenario for another faultgate process
+    #[command(hide = true)]
+    Worker,
 }
 
 impl Command {
     pub fn run(self, json: bool) -> Result<Exit, Stop> {
         match self {
+            Self::Run(args) => run::run(args, json),
+            Self::Replay(args) => replay::run(args, json),
+            Self::Doctor => doctor::run(json),
+            Self::Worker => worker::run(),
             Self::Exec(args) => exec::run(args, json),
             Self::Fetch(args) => fetch::run(args, json),
             Self::Check(args) => check::run(args, json),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use faultgate_corpus::record::{Details, Record, Slot};
 use faultgate_corpus::scenario_file::{Expected, SCENARIO_VERSION, ScenarioFile};
+use faultgate_policies::Decision;
 use serde::Serialize;
 
 use super::{CAMPAIGN, Evidence, POLICY, RECORDS, REPORT, Signer, report};
@@ -16,6 +17,13 @@ pub fn scenario_path(slot: Slot) -> String {
     format!("scenarios/{slot}/scenario.toml")
 }
 
+/// The runs that a bundle explains with a scenario file, a history and logs.
+pub fn examples(decision: &Decision) -> BTreeSet<Slot> {
+    let breaks = decision.findings.iter().chain(&decision.hazards).map(|group| group.example);
+    let doubts = decision.doubts.iter().take(EXPLAINED_DOUBTS).map(|doubt| doubt.example);
+    breaks.chain(doubts).collect()
+}
+
 /// Everything but the envelope, by path.
 pub fn files(evidence: &Evidence, signer: &Signer) -> BTreeMap<String, String> {
     let mut files = BTreeMap::from([
@@ -24,14 +32,11 @@ pub fn files(evidence: &Evidence, signer: &Signer) -> BTreeMap<String, String> {
         (RECORDS.into(), text_of(record_lines(evidence.records))),
         (REPORT.into(), report::page(evidence, signer)),
     ]);
-    let decision = evidence.decision;
-    let breaks = decision.findings.iter().chain(&decision.hazards).map(|group| group.example);
-    let doubts = decision.doubts.iter().take(EXPLAINED_DOUBTS).map(|doubt| doubt.example);
-    for slot in breaks.chain(doubts).collect::<BTreeSet<_>>() {
+    for slot in examples(evidence.decision) {
         files.extend(
             scenario_file(evidence, slot).map(|file| (scenario_path(slot), file.to_toml())),
         );
-        let details = evidence.details.get(&slot).into_iter().flat_map(explanation);
+        let details = evidence.details.get(&slot).into_iter().flat_map(detail_files);
         files.extend(details.map(|(name, text)| (format!("scenarios/{slot}/{name}"), text)));
     }
     files
@@ -58,7 +63,8 @@ fn scenario_file(evidence: &Evidence, slot: Slot) -> Option<ScenarioFile> {
     })
 }
 
-fn explanation(details: &Details) -> Vec<(String, String)> {
+/// A run's history, timeline and logs, by path.
+pub fn detail_files(details: &Details) -> Vec<(String, String)> {
     let timeline = details.timeline.iter().map(|(at, what)| format!("{:>9} {what}", at.coarse()));
     let mut files = vec![
         ("history.jsonl".into(), text_of(details.history.iter().map(json))),

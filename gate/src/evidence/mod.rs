@@ -18,7 +18,7 @@ use faultgate_corpus::record::{Details, Fingerprint, Record, Slot};
 use faultgate_corpus::{Digest, Seed};
 use faultgate_policies::{Decision, PLAN_VERSION, Plan, Policy, default_seed};
 
-pub use self::contents::scenario_path;
+pub use self::contents::{detail_files, examples, scenario_path};
 pub use self::directory::check_out;
 use self::predicate::{Metrics, PREDICATE_TYPE, Predicate};
 pub use self::predicate::{Overrides, Timings};

@@ -2,16 +2,24 @@
 
 mod cache;
 pub mod dirs;
+mod drive;
 mod exec;
 mod exposure;
 mod fetch;
 mod file;
+mod fingerprint;
 mod image;
-pub mod template;
+mod pool;
+mod template;
+mod worker;
 
 pub use cache::SetupError;
+pub use drive::Execution;
 pub use exec::{Exec, Executed, exec};
 pub use faultgate_sim::{Abort, ExitStatus, Stream};
 pub use fetch::{Fetched, fetch};
 pub use file::{Loaded, Overrides, load, validate};
+pub use fingerprint::fingerprint;
 pub use image::{Image, binaries_in};
+pub use pool::{Halt, Pool};
+pub use worker::{Job, serve_one};

@@ -77,8 +77,13 @@ pub fn command(
     arguments(line, &variables(campaign, config, node, false))
 }
 
+/// A node's address on the virtual network.
+pub(crate) fn address(node: NodeId) -> std::net::Ipv4Addr {
+    [10, 0, 0, node.0 + 1].into()
+}
+
 fn variables(campaign: &Campaign, config: &Configuration, node: NodeId, wiped: bool) -> Value {
-    let address = |node: NodeId| format!("10.0.0.{}", node.index() + 1);
+    let address = |node: NodeId| address(node).to_string();
     context! {
         node,
         index => node.index() + 1,

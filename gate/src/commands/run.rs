@@ -1,0 +1,196 @@
+//! `faultgate run`: a campaign, from its file to a signed verdict.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Instant, SystemTime};
+
+use faultgate_campaign::{Abort, Halt, Image, Loaded, Pool};
+use faultgate_corpus::Seed;
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::record::{Details, Record, Slot};
+use faultgate_policies::{Budget, Decision, Plan, decide, default_seed, plan};
+
+use crate::evidence::{self, Evidence, Signer, Timings};
+use crate::exit::{Exit, Stop};
+use crate::progress::Progress;
+use crate::verdict::{self, Summary, terminal_text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A shipped target or a campaign file [default: faultgate.toml]
+    #[arg(value_name = "TARGET|FILE")]
+    source: Option<String>,
+    /// Pin a parameter's only ship value, or pick a workload with workload=NAME
+    #[arg(long, value_name = "NAME=VALUE", value_parser = super::assignment)]
+    set: Vec<(String, String)>,
+    /// The directory with the binaries under test
+    #[arg(long, value_name = "DIR")]
+    bin: Option<PathBuf>,
+    /// quick, pull-request, release, or a policy file
+    #[arg(long, value_name = "NAME|FILE", default_value = "quick")]
+    policy: String,
+    /// [default: derived from the binaries and the campaign]
+    #[arg(long, value_name = "N")]
+    seed: Option<Seed>,
+    /// A fault profile of the campaign, or a fault family
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Independent scenarios that bound P; 0 skips the phase
+    #[arg(long, value_name = "N")]
+    estimate: Option<u32>,
+    /// Scenarios that fill U's cells; 0 skips the phase
+    #[arg(long, value_name = "N")]
+    cover: Option<u32>,
+    /// Guided scenarios. There is no search phase, so only 0 is accepted
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=0))]
+    search: Option<u32>,
+    /// Scenarios run at once [default: one a core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroU16>,
+    /// The private key that signs [default: your local key, made on first use]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Where the bundle goes
+    #[arg(long, value_name = "DIR", default_value = "faultgate-out")]
+    out: PathBuf,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
+    let (started, clock) = (SystemTime::now(), Instant::now());
+    let choices =
+        faultgate_campaign::Overrides { set: args.set.clone(), profile: args.profile.clone() };
+    let Loaded { campaign, bin } =
+        faultgate_campaign::load(args.source.as_deref(), &choices).map_err(Stop::bad_input)?;
+    let policy = verdict::policy(&args.policy)?;
+    evidence::check_out(&args.out)?;
+    let signer = Signer::choose(args.key.as_deref())?;
+    args.key.as_deref().map_or(Ok(()), |key| refuse_mounted_key(&campaign, key))?;
+    let image = Image::prepare(&campaign, args.bin.as_deref().or(bin.as_deref()))?;
+    let fingerprint =
+        faultgate_campaign::fingerprint(&campaign, &image).map_err(Stop::undecided)?;
+
+    let seed = args.seed.unwrap_or_else(|| default_seed(&campaign, &image.subjects));
+    let budget = Budget { estimate: args.estimate, cover: args.cover };
+    let plan = plan(&campaign, &policy, seed, budget).map_err(Stop::bad_input)?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let jobs = args.jobs.map_or(cores, |jobs| jobs.get().into());
+    let pool = Pool { campaign: &campaign, image: &image, jobs };
+
+    let title = format!(
+        "{}: {} scenarios under policy {}, seed {seed}",
+        campaign.system.name,
+        plan.len(),
+        policy.name
+    );
+    eprint!("{}", terminal_text(vec![title]));
+    let (mut progress, mut records) = (Progress::new(plan.len()), Vec::new());
+    let halt = pool.run(&plan, false, |record, _| {
+        progress.count(&record.facts);
+        records.push(record);
+    });
+    drop(progress);
+    let stopped = match halt {
+        Ok(()) => None,
+        Err(Halt { abort: abort @ Abort::CannotStart(_), .. }) => return Err(abort.into()),
+        Err(Halt { slot, abort }) => {
+            Some(format!("the campaign stopped at scenario {slot}: {abort}"))
+        }
+    };
+    if let Some(why) = stopped.as_ref().filter(|_| records.is_empty()) {
+        return Err(Stop::undecided(why));
+    }
+
+    let decision = decide(&campaign, &policy, &plan, &records);
+    let set = args.set.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let commit = commit();
+    let evidence = Evidence {
+        campaign: &campaign,
+        policy: &policy,
+        overrides: &evidence::Overrides { set, profile: args.profile, budget },
+        commit: commit.as_deref(),
+        seed,
+        subjects: &image.subjects,
+        fingerprint: &fingerprint,
+        details: &explain(&pool, &plan, &records, &decision),
+        timings: Timings {
+            started_unix_seconds: started
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .map_or(0, |t| t.as_secs()),
+            wall_seconds: clock.elapsed().as_secs_f64(),
+            jobs: jobs as u32,
+        },
+        plan: &plan,
+        records: &records,
+        decision: &decision,
+    };
+    evidence::write_bundle(&args.out, &evidence, &signer)?;
+
+    let summary = Summary {
+        decision: &decision,
+        policy: &policy,
+        records_root: evidence::records_root(&records),
+        bundle: &args.out,
+        signer: &signer,
+        bin: args.bin.as_deref(),
+    };
+    if json {
+        let mut object = summary.json();
+        object["stopped"] = stopped.as_deref().into();
+        println!("{object}");
+    } else {
+        print!("{}", summary.text());
+    }
+    stopped.iter().for_each(|why| crate::exit::complain(why));
+    Ok(summary.exit())
+}
+
+fn refuse_mounted_key(campaign: &Campaign, key: &Path) -> Result<(), Stop> {
+    let real = key.canonicalize().map_err(Stop::bad_input)?;
+    let shows =
+        |mount: &&String| Path::new(mount).canonicalize().is_ok_and(|dir| real.starts_with(dir));
+    match campaign.system.mounts.iter().find(shows) {
+        Some(mount) => Err(Stop::bad_input(format!(
+            "the mount {mount} would show guests the key {}",
+            key.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Runs the decision's examples again for their histories and logs, which no other run keeps.
+fn explain(
+    pool: &Pool,
+    plan: &Plan,
+    records: &[Record],
+    decision: &Decision,
+) -> BTreeMap<Slot, Details> {
+    let examples = evidence::examples(decision);
+    let wanted: Vec<_> =
+        plan.iter().filter(|planned| examples.contains(&planned.slot)).cloned().collect();
+    let mut all = BTreeMap::new();
+    let result = pool.run(&wanted, true, |record, details| {
+        if records.contains(&record) {
+            all.extend(details.map(|details| (record.slot, details)));
+        } else {
+            eprintln!(
+                "warning: scenario {} went differently a second time, so its logs are left out",
+                record.slot
+            );
+        }
+    });
+    if let Err(Halt { slot, abort }) = result {
+        crate::exit::complain(&format!(
+            "scenario {slot} could not be run again for its logs: {abort}"
+        ));
+    }
+    all
+}
+
+/// The commit of the working directory, if it is a checkout.
+fn commit() -> Option<String> {
+    let output =
+        Command::new("git").args(["rev-parse", "--verify", "--quiet", "HEAD"]).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
+}

@@ -1,0 +1,170 @@
+//! The nodes: starting them, stopping them, and judging the exits that no fault caused.
+
+use faultgate_corpus::history::{Failure, Observation};
+use faultgate_corpus::{NodeId, VirtualTime};
+use faultgate_sim::{Abort, ExitStatus, GuestId, HostId};
+use faultgate_workload::Phase;
+
+use super::recorder::{Heard, Speaker};
+use super::{Driver, RETRY};
+
+/// How long a service manager waits before it starts a node that gave up.
+const RESTART_DELAY: VirtualTime = VirtualTime::from_secs(1);
+
+#[derive(Default)]
+pub struct Node {
+    pub guest: Option<GuestId>,
+    /// When it starts, once no step holds it. `None` while it runs, and after it failed.
+    pub start_at: Option<VirtualTime>,
+    /// The steps that keep it down, or may take it down at any moment.
+    pub holds: u32,
+    pub paused: bool,
+    pub role: Option<String>,
+    /// It was asked to stop, so its exit is no failure.
+    pub terminating: bool,
+    pub had_disk_error: bool,
+    /// It was wiped, and has not been heard from since.
+    pub joining: bool,
+    boots: u32,
+    panicked: bool,
+    wiped: bool,
+    needs_rejoin: bool,
+    rejoin: Option<GuestId>,
+}
+
+impl Node {
+    pub fn is_live(&self) -> bool {
+        self.guest.is_some() && !self.paused
+    }
+
+    /// Whether it counts against `max_down`.
+    pub fn is_down(&self) -> bool {
+        self.guest.is_none() || self.holds > 0 || self.joining
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.start_at.is_some() || self.rejoin.is_some()
+    }
+}
+
+pub fn host(node: NodeId) -> HostId {
+    HostId(node.index())
+}
+
+impl Driver<'_> {
+    /// Starts the nodes that are due, and says when the next one is.
+    pub(super) fn tend_nodes(&mut self) -> Result<VirtualTime, Abort> {
+        let mut next = VirtualTime::NEVER;
+        for id in self.campaign.nodes() {
+            let node = &self.nodes[id.index()];
+            match node.start_at.filter(|_| node.holds == 0 && node.rejoin.is_none()) {
+                Some(at) if at <= self.sim.now() => self.start(id)?,
+                Some(at) => next = next.min(at),
+                None => {}
+            }
+        }
+        Ok(next)
+    }
+
+    fn start(&mut self, id: NodeId) -> Result<(), Abort> {
+        let rejoin = self.campaign.system.rejoin.as_ref().filter(|line| !line.is_empty());
+        if let Some(line) = rejoin.filter(|_| self.nodes[id.index()].needs_rejoin) {
+            let command = self.stage.helper(line, Phase::Run, 0, id)?;
+            self.nodes[id.index()].rejoin =
+                Some(self.spawn(self.stage.observer(), &command, Speaker::Other)?);
+            return Ok(());
+        }
+        let (command, files) = self.stage.node(id, self.nodes[id.index()].wiped)?;
+        self.sim.set_config(host(id), &files)?;
+        let guest = self.spawn(host(id), &command, Speaker::Node(id))?;
+        let node = &mut self.nodes[id.index()];
+        (node.guest, node.start_at, node.boots) = (Some(guest), None, node.boots + 1);
+        (node.terminating, node.had_disk_error, node.panicked) = (false, false, false);
+        self.note(format!("{id} starts"));
+        Ok(())
+    }
+
+    /// Kills what is left of a node, to be started again when no step holds it.
+    pub(super) fn stop(&mut self, id: NodeId) -> Result<(), Abort> {
+        let node = &mut self.nodes[id.index()];
+        (node.role, node.start_at) = (None, Some(self.sim.now()));
+        node.guest.take().map_or(Ok(()), |guest| self.sim.kill(guest))
+    }
+
+    pub(super) fn cut_power(&mut self, id: NodeId, tear: bool) -> Result<(), Abort> {
+        self.sim.cut_power(host(id), tear)?;
+        self.stop(id)
+    }
+
+    pub(super) fn wipe(&mut self, id: NodeId) -> Result<(), Abort> {
+        self.stop(id)?;
+        let node = &mut self.nodes[id.index()];
+        (node.wiped, node.needs_rejoin, node.joining) = (true, true, true);
+        self.sim.wipe(host(id))
+    }
+
+    pub(super) fn hear(&mut self, guest: GuestId, heard: Heard) {
+        let at = self.sim.now();
+        match heard {
+            Heard::Status(status) => {
+                let node = &mut self.nodes[status.node.index()];
+                if node.guest.is_some() {
+                    node.joining = false;
+                    node.role = status.role.clone().or(node.role.take());
+                }
+                self.recorder.run.observations.push(Observation { at, boot: node.boots, status });
+            }
+            Heard::Panic(id, line) => {
+                let node = &mut self.nodes[id.index()];
+                if node.guest == Some(guest) && !std::mem::replace(&mut node.panicked, true) {
+                    self.failed(id, "panicked".into(), line);
+                }
+            }
+        }
+    }
+
+    fn failed(&mut self, id: NodeId, what: String, line: String) {
+        self.note(format!("{id} {what}"));
+        let node = &self.nodes[id.index()];
+        // A wiped node that finds no peer to copy from may give up. If it never gets in, the
+        // cluster does not converge, which is a break of its own.
+        if !node.joining && self.booted {
+            let (at, after_disk_error) = (self.sim.now(), node.had_disk_error);
+            self.recorder.run.failures.push(Failure { at, node: id, what, line, after_disk_error });
+        }
+    }
+
+    /// False if the guest is neither a running node nor a rejoin command.
+    pub(super) fn node_program_ended(
+        &mut self,
+        guest: GuestId,
+        status: ExitStatus,
+    ) -> Result<bool, Abort> {
+        let now = self.sim.now();
+        if let Some(node) = self.nodes.iter_mut().find(|node| node.rejoin == Some(guest)) {
+            (node.rejoin, node.needs_rejoin) = (None, status != ExitStatus::Code(0));
+            node.start_at = Some(if node.needs_rejoin { now + RETRY } else { now });
+            return Ok(true);
+        }
+        let Some(id) = self.campaign.nodes().find(|id| self.nodes[id.index()].guest == Some(guest))
+        else {
+            return Ok(false);
+        };
+        if !self.booted {
+            let tail = self.recorder.tail(&id.to_string());
+            return Err(Abort::Inconclusive(format!("{id} {status} while booting{tail}")));
+        }
+        self.stop(id)?;
+        let node = &mut self.nodes[id.index()];
+        if node.terminating {
+            self.note(format!("{id} {status}"));
+            return Ok(true);
+        }
+        // Any other failure is left as it is until the heal.
+        node.start_at = (node.had_disk_error || node.joining).then_some(now + RESTART_DELAY);
+        if !node.panicked {
+            self.failed(id, status.to_string(), self.recorder.last_line(&id.to_string()));
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,317 @@
+//! Runs one scenario: boot, workload under faults, heal, converge, final reads.
+
+mod cluster;
+mod nemesis;
+mod recorder;
+mod stage;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use faultgate_corpus::campaign::{Campaign, InvariantName};
+use faultgate_corpus::history::Recovery;
+use faultgate_corpus::record::{Details, Facts};
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::{Digest, NodeId, Rng, VirtualTime};
+use faultgate_sim::{Abort, Event, ExitStatus, GuestId, Sim};
+use faultgate_workload::Phase;
+use serde::{Deserialize, Serialize};
+
+use crate::Image;
+use cluster::Node;
+use nemesis::Progress;
+use recorder::{Recorder, Speaker};
+use stage::Stage;
+
+const RETRY: VirtualTime = VirtualTime::from_millis(100);
+/// How long the cluster has to serve again if no invariant says, and to answer the final reads.
+const PATIENCE: VirtualTime = VirtualTime::from_secs(30);
+/// How far the clients may overrun, for each operation of one client.
+const OVERRUN: VirtualTime = VirtualTime::from_secs(5);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Execution {
+    pub facts: Facts,
+    pub details: Option<Details>,
+    /// The cluster never served, before any fault. `facts` says why.
+    pub failed_boot: bool,
+}
+
+struct Driver<'a> {
+    campaign: &'a Campaign,
+    scenario: &'a Scenario,
+    stage: Stage<'a>,
+    sim: Sim,
+    /// Picks among nodes of one role, and staggers starts.
+    rng: Rng,
+    nodes: Vec<Node>,
+    steps: Vec<Progress>,
+    /// When the workload began, while faults may fire.
+    faulting_since: Option<VirtualTime>,
+    recorder: Recorder<'a>,
+    probe: Option<GuestId>,
+    /// Workload processes that have ended and that no phase has yet asked about.
+    ended: BTreeMap<GuestId, ExitStatus>,
+    booted: bool,
+}
+
+/// Like [`Sim::start`], this returns in a sandboxed child of the calling process.
+///
+/// An error means that the run has no record: it depended on the real machine, or must not go on.
+pub fn drive(
+    (campaign, scenario, image): (&Campaign, &Scenario, &Image),
+    core: usize,
+    trace: Option<File>,
+) -> Result<Execution, Abort> {
+    let stage = Stage { campaign, scenario };
+    let mut driver = Driver {
+        campaign,
+        scenario,
+        recorder: Recorder::new(campaign)?,
+        sim: Sim::start(stage.spec(image, core, trace))?,
+        stage,
+        rng: Rng::new(scenario.seed.derive("driver", 0)),
+        nodes: campaign.nodes().map(|_| Node::default()).collect(),
+        steps: scenario.steps.iter().map(|_| Progress::default()).collect(),
+        faulting_since: None,
+        probe: None,
+        ended: BTreeMap::new(),
+        booted: false,
+    };
+    let cut_short = match driver.phases() {
+        Ok(()) => None,
+        Err(Abort::Inconclusive(why)) => Some(why),
+        Err(abort) => return Err(abort),
+    };
+    Ok(driver.conclude(cut_short))
+}
+
+impl Driver<'_> {
+    fn phases(&mut self) -> Result<(), Abort> {
+        self.boot()?;
+        self.booted = true;
+        self.workload()?;
+        self.heal()?;
+
+        let invariants = &self.campaign.invariants;
+        let within = invariants.get(&InvariantName::Converges).and_then(|i| i.within);
+        let (healed, within) = (self.sim.now(), within.unwrap_or(PATIENCE));
+        let serves = self.await_service(healed + within)?;
+        let took = self.sim.now() - healed;
+        self.recorder.run.recovery =
+            if serves { Recovery::After(took) } else { Recovery::NotWithin(within) };
+        self.note(if serves { "every node serves" } else { "some node still does not serve" });
+
+        // Even a cluster that is not whole again may show what it lost.
+        let reads = [InvariantName::Linearizable, InvariantName::NoLostWrite];
+        if reads.iter().any(|name| invariants.contains_key(name)) {
+            let status = self.run_once(Phase::Final, self.sim.now() + PATIENCE)?;
+            if serves && status != Some(ExitStatus::Code(0)) {
+                return Err(self.workload_failed("the final reads", status, stage::OBSERVER));
+            }
+        }
+        if !serves {
+            return Err(Abort::Inconclusive(format!(
+                "the cluster did not serve within {within} of the heal"
+            )));
+        }
+        if invariants.contains_key(&InvariantName::ReplicasAgree) {
+            self.compare_replicas(self.sim.now() + within)?;
+        }
+        Ok(())
+    }
+
+    fn boot(&mut self) -> Result<(), Abort> {
+        // Nodes that seed their timeouts from the clock would otherwise tie for ever.
+        for node in &mut self.nodes {
+            node.start_at = Some(VirtualTime::from_micros(self.rng.below(100_000)));
+        }
+        if let Some(line) = &self.campaign.observe.probe {
+            let command = self.stage.helper(line, Phase::Run, 0, NodeId(0))?;
+            self.probe = Some(self.spawn(self.stage.observer(), &command, Speaker::Probe)?);
+        }
+        let within = self.campaign.system.boot_within;
+        if self.await_service(within)? {
+            return Ok(());
+        }
+        let hosts =
+            self.campaign.nodes().map(|node| node.to_string()).chain([stage::OBSERVER.into()]);
+        let tails: String = hosts.map(|host| self.recorder.tail(&host)).collect();
+        Err(Abort::Inconclusive(format!(
+            "the cluster did not serve within {within} of booting{tails}"
+        )))
+    }
+
+    fn workload(&mut self) -> Result<(), Abort> {
+        self.note("the workload begins");
+        let (began, workload) = (self.sim.now(), &self.campaign.workload);
+        self.begin_faults();
+        let mut clients = Vec::new();
+        for client in 0..workload.clients {
+            let home = NodeId((client % u32::from(self.campaign.system.nodes)) as u8);
+            let command = self.stage.helper(&workload.command, Phase::Run, client, home)?;
+            clients.push(self.spawn(
+                self.stage.client(client),
+                &command,
+                Speaker::Workload(Phase::Run),
+            )?);
+        }
+        let share = u64::from(workload.operations.div_ceil(workload.clients));
+        let deadline = began + workload.duration + PATIENCE + VirtualTime(OVERRUN.0 * share);
+        for (client, guest) in (0..).zip(clients) {
+            let status = self.await_exit(guest, deadline)?;
+            if status != Some(ExitStatus::Code(0)) {
+                return Err(self.workload_failed("a client", status, &stage::client_name(client)));
+            }
+        }
+        // Clients that finish early must not cut the faults short.
+        self.advance(began + workload.duration, |_| false)
+    }
+
+    fn workload_failed(&self, what: &str, status: Option<ExitStatus>, host: &str) -> Abort {
+        let how = status.map_or("did not finish in time".into(), |status| status.to_string());
+        Abort::Inconclusive(format!("{what} {how}{}", self.recorder.tail(host)))
+    }
+
+    fn await_service(&mut self, deadline: VirtualTime) -> Result<bool, Abort> {
+        // A node that is yet to start, or to rejoin, is not served by anyone else's answer.
+        self.advance(deadline, |driver| driver.nodes.iter().all(|node| !node.is_starting()))?;
+        while self.sim.now() < deadline {
+            if self.run_once(Phase::Ready, deadline)? == Some(ExitStatus::Code(0)) {
+                self.nodes.iter_mut().for_each(|node| node.joining = false);
+                return Ok(true);
+            }
+            self.advance(deadline.min(self.sim.now() + RETRY), |_| false)?;
+        }
+        Ok(false)
+    }
+
+    fn compare_replicas(&mut self, deadline: VirtualTime) -> Result<(), Abort> {
+        let mut pause = RETRY;
+        while self.sim.now() < deadline {
+            self.recorder.replicas.clear();
+            if self.run_once(Phase::Replicas, deadline)? == Some(ExitStatus::Code(0)) {
+                let states = std::mem::take(&mut self.recorder.replicas);
+                let agree = states.values().all(|state| Some(state) == states.values().next());
+                self.recorder.run.replicas = states;
+                if agree {
+                    break;
+                }
+            }
+            self.advance(deadline.min(self.sim.now() + pause), |_| false)?;
+            pause = (pause + RETRY).min(VirtualTime::from_secs(1));
+        }
+        Ok(())
+    }
+
+    /// Runs the workload command for a phase. `None` if it had to be killed at the deadline.
+    fn run_once(
+        &mut self,
+        phase: Phase,
+        deadline: VirtualTime,
+    ) -> Result<Option<ExitStatus>, Abort> {
+        let command = self.stage.helper(&self.campaign.workload.command, phase, 0, NodeId(0))?;
+        let guest = self.spawn(self.stage.observer(), &command, Speaker::Workload(phase))?;
+        self.await_exit(guest, deadline)
+    }
+
+    fn await_exit(
+        &mut self,
+        guest: GuestId,
+        deadline: VirtualTime,
+    ) -> Result<Option<ExitStatus>, Abort> {
+        self.advance(deadline, |driver| driver.ended.contains_key(&guest))?;
+        self.sim.kill(guest)?;
+        Ok(self.ended.remove(&guest))
+    }
+
+    fn spawn(
+        &mut self,
+        host: faultgate_sim::HostId,
+        command: &faultgate_sim::Command,
+        speaker: Speaker,
+    ) -> Result<GuestId, Abort> {
+        let guest = self.sim.spawn(host, command)?;
+        self.recorder.listen(guest, self.stage.host_name(host), speaker);
+        Ok(guest)
+    }
+
+    fn note(&mut self, what: impl Into<String>) {
+        self.recorder.timeline.push((self.sim.now(), what.into()));
+    }
+
+    /// The one event loop: runs the guests, the faults and the nodes' restarts until `done`.
+    fn advance(
+        &mut self,
+        deadline: VirtualTime,
+        done: impl Fn(&Self) -> bool,
+    ) -> Result<(), Abort> {
+        while !done(self) {
+            let wake = self.tend_steps()?.min(self.tend_nodes()?).min(deadline);
+            match self.sim.run_until(wake)? {
+                Event::Deadline if self.sim.now() >= deadline => break,
+                Event::Deadline => {}
+                Event::Output { guest, stream, bytes } => {
+                    for heard in self.recorder.take(self.sim.now(), guest, stream, &bytes)? {
+                        self.hear(guest, heard);
+                    }
+                }
+                Event::Exited { guest, status } => self.exited(guest, status)?,
+                Event::Io(point) => self.reach(&point)?,
+                Event::Touched(impairment) => self.touched(impairment),
+                Event::DiskError(host) => self.nodes[host.0].had_disk_error = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn exited(&mut self, guest: GuestId, status: ExitStatus) -> Result<(), Abort> {
+        for heard in self.recorder.flush(self.sim.now(), guest)? {
+            self.hear(guest, heard);
+        }
+        if self.probe == Some(guest) {
+            return Err(self.workload_failed("the probe", Some(status), stage::OBSERVER));
+        }
+        if !self.node_program_ended(guest, status)? {
+            self.ended.insert(guest, status);
+        }
+        Ok(())
+    }
+
+    fn conclude(self, cut_short: Option<String>) -> Execution {
+        let Recorder { run, logs, timeline, witnessed, attempted, acknowledged, .. } =
+            self.recorder;
+        let mut fired: Vec<_> = self.steps.into_iter().filter_map(|step| step.fired).collect();
+        fired.sort_by_key(|fired| (fired.at, fired.step));
+        let needed = self.campaign.workload.min_acknowledged;
+        let inconclusive = cut_short.or_else(|| {
+            if acknowledged < needed {
+                Some(format!(
+                    "{acknowledged} operations were acknowledged, and {needed} are needed"
+                ))
+            } else {
+                (fired.is_empty() && !self.scenario.steps.is_empty())
+                    .then(|| "no fault fired".into())
+            }
+        });
+        let judge = |(name, settings): (&InvariantName, _)| {
+            (name.to_string(), faultgate_check::judge(*name, settings, &run))
+        };
+        let facts = Facts {
+            trace_hash: self.sim.trace_hash(),
+            history_hash: Digest::of_json(&run.history),
+            logs_hash: Digest::of_json(&logs),
+            virtual_time: self.sim.now(),
+            stops: self.sim.stops(),
+            attempted,
+            acknowledged,
+            fired,
+            witnessed,
+            convergence: if let Recovery::After(took) = run.recovery { Some(took) } else { None },
+            invariants: self.campaign.invariants.iter().map(judge).collect(),
+            inconclusive,
+        };
+        let details = Some(Details { history: run.history, logs, timeline });
+        Execution { facts, details, failed_boot: !self.booted }
+    }
+}

@@ -1,0 +1,332 @@
+//! The fault schedule: when each step's trigger comes, whom it hits, and undoing it.
+
+use faultgate_corpus::fault::{Family, Fault, Shape};
+use faultgate_corpus::record::Fired;
+use faultgate_corpus::scenario::{Edge, IoKind, Moment, Target, Trigger};
+use faultgate_corpus::{NodeId, VirtualTime};
+use faultgate_sim::{Abort, HostId, Impairment, ImpairmentId, IoPoint};
+
+use super::Driver;
+use super::cluster::host;
+
+#[derive(Default)]
+pub struct Progress {
+    /// Matching I/O points so far.
+    seen: u32,
+    /// The nodes that it acts on, once it has been applied.
+    nodes: Vec<NodeId>,
+    impairment: Option<ImpairmentId>,
+    /// When `lasts` began to count: for a disk fault, only at the first call that it touched.
+    began: Option<VirtualTime>,
+    ended: Option<VirtualTime>,
+    pub fired: Option<Fired>,
+}
+
+impl Progress {
+    fn is_waiting(&self) -> bool {
+        self.nodes.is_empty()
+    }
+}
+
+impl Driver<'_> {
+    pub(super) fn begin_faults(&mut self) {
+        self.faulting_since = Some(self.sim.now());
+        let mut steps = self.scenario.steps.iter();
+        let wanted =
+            steps.any(|s| matches!(s.when, Trigger::Io { .. }) || s.fault == Fault::TornWrite);
+        self.campaign.nodes().for_each(|node| self.sim.report_io(host(node), wanted));
+    }
+
+    /// Ends the steps that have lasted, applies those that are due, and says when to look again.
+    pub(super) fn tend_steps(&mut self) -> Result<VirtualTime, Abort> {
+        let Some(since) = self.faulting_since else { return Ok(VirtualTime::NEVER) };
+        let now = self.sim.now();
+        for index in 0..self.steps.len() {
+            if self.end_time(index).is_some_and(|end| end <= now) {
+                self.end(index)?;
+            }
+        }
+        // A step that waits for a node must find it started.
+        self.tend_nodes()?;
+        let mut next = VirtualTime::NEVER;
+        for index in 0..self.steps.len() {
+            match self.due_time(index, since) {
+                Some(due) if due > now => next = next.min(due),
+                Some(_) => {
+                    let mut nodes: Vec<_> = self.campaign.nodes().collect();
+                    nodes.retain(|&node| self.aims_at(index, node) && self.may_hit(index, node));
+                    if !nodes.is_empty() {
+                        let node = *self.rng.pick(&nodes);
+                        self.apply(index, node)?;
+                    }
+                }
+                None => {}
+            }
+            next = next.min(self.end_time(index).unwrap_or(next));
+        }
+        Ok(next)
+    }
+
+    fn due_time(&self, index: usize, since: VirtualTime) -> Option<VirtualTime> {
+        match self.scenario.steps[index].when {
+            _ if !self.steps[index].is_waiting() => None,
+            Trigger::Time { at } => Some(since + at),
+            Trigger::Step { step, moment: Moment::Began, delay } => {
+                Some(self.steps[step - 1].began? + delay)
+            }
+            Trigger::Step { step, moment: Moment::Ended, delay } => {
+                Some(self.steps[step - 1].ended? + delay)
+            }
+            Trigger::Io { .. } => None,
+        }
+    }
+
+    fn end_time(&self, index: usize) -> Option<VirtualTime> {
+        let progress = &self.steps[index];
+        Some(
+            progress.began.filter(|_| progress.ended.is_none())? + self.scenario.steps[index].lasts,
+        )
+    }
+
+    fn aims_at(&self, index: usize, node: NodeId) -> bool {
+        match &self.scenario.steps[index].on {
+            Target::Node(target) => *target == node,
+            Target::Role(role) => {
+                self.nodes[node.index()].role.as_ref() == Some(role)
+                    || self
+                        .campaign
+                        .system
+                        .roles
+                        .get(role)
+                        .is_some_and(|fixed| fixed.nodes.contains(&node))
+            }
+        }
+    }
+
+    fn may_hit(&self, index: usize, id: NodeId) -> bool {
+        let (fault, node) = (self.scenario.steps[index].fault, &self.nodes[id.index()]);
+        let others = || self.nodes.iter().enumerate().filter(|(at, _)| *at != id.index());
+        let down = others().filter(|(_, other)| other.is_down()).count();
+        match fault {
+            Fault::Blackout => self.nodes.iter().any(|node| node.guest.is_some()),
+            // No system promises to survive losing a second copy before the first is replaced.
+            Fault::Wipe if node.joining || others().any(|(_, other)| other.joining) => false,
+            _ if fault.kind().takes_node_down() => {
+                node.is_live() && node.holds == 0 && down < self.campaign.faults.max_down as usize
+            }
+            _ => node.is_live(),
+        }
+    }
+
+    /// A node's thread stands at an I/O point.
+    pub(super) fn reach(&mut self, point: &IoPoint) -> Result<(), Abort> {
+        let Some(since) = self.faulting_since else { return Ok(()) };
+        let (node, now) = (NodeId(point.host.0 as u8), self.sim.now());
+        for (index, step) in self.scenario.steps.iter().enumerate() {
+            if let Trigger::Io { from, edge, op, nth, file } = &step.when
+                && self.steps[index].is_waiting()
+                && (*edge, *op) == (point.edge, point.kind)
+                && now >= since + *from
+                && file
+                    .as_ref()
+                    .is_none_or(|file| point.file.as_ref().is_some_and(|path| matches(file, path)))
+                && self.aims_at(index, node)
+            {
+                self.steps[index].seen += 1;
+                // A step that has to wait does so for a later point of the same kind.
+                if self.steps[index].seen >= *nth && self.may_hit(index, node) {
+                    self.apply(index, node)?;
+                }
+            }
+            let progress = &self.steps[index];
+            if step.fault == Fault::TornWrite
+                && (point.edge, point.kind) == (Edge::Before, IoKind::Sync)
+                && progress.nodes == [node]
+                && progress.began.is_none()
+                && self.sim.has_unsynced_data(point.host)?
+            {
+                self.cut_power(node, true)?;
+                self.fire(index);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, index: usize, node: NodeId) -> Result<(), Abort> {
+        let (fault, at) = (self.scenario.steps[index].fault, host(node));
+        let links = |shape| links(self.campaign.system.nodes, at, shape);
+        let impairment = match fault {
+            Fault::Partition { shape } => Some(Impairment::Cut(links(shape))),
+            Fault::Delay { by } => Some(Impairment::Delay(links(Shape::Full), by)),
+            Fault::Loss { percent } => Some(Impairment::Loss(links(Shape::Full), percent)),
+            Fault::SlowSync { by } => Some(Impairment::SlowSync(at, by)),
+            Fault::IoError => Some(Impairment::IoError(at)),
+            Fault::DiskFull => Some(Impairment::DiskFull(at)),
+            Fault::ClockSkew { millis } | Fault::ClockJump { millis } => {
+                Some(Impairment::ClockOffset { host: at, millis })
+            }
+            Fault::ClockDrift { percent } => Some(Impairment::ClockRate { host: at, percent }),
+            _ => None,
+        };
+        let mut nodes = vec![node];
+        match fault {
+            Fault::Crash => self.stop(node)?,
+            Fault::PowerLoss => self.cut_power(node, false)?,
+            Fault::Wipe => self.wipe(node)?,
+            Fault::Blackout => {
+                nodes = self.campaign.nodes().collect();
+                nodes.iter().try_for_each(|&node| self.cut_power(node, false))?;
+            }
+            Fault::Pause => self.set_paused(node, true),
+            Fault::Restart => {
+                self.nodes[node.index()].terminating = true;
+                self.nodes[node.index()].guest.map_or(Ok(()), |guest| self.sim.terminate(guest))?;
+            }
+            // With nothing to reset, the step goes on waiting.
+            Fault::Reset if self.sim.reset_connections(at) == 0 => return Ok(()),
+            _ => {}
+        }
+        if holds_nodes(fault) {
+            nodes.iter().for_each(|node| self.nodes[node.index()].holds += 1);
+        }
+        let progress = &mut self.steps[index];
+        progress.nodes = nodes;
+        progress.impairment = impairment.map(|impairment| self.sim.impair(impairment));
+        match (fault.kind().family(), progress.impairment) {
+            (Family::Disk, _) => {}
+            (_, Some(_)) => progress.began = Some(self.sim.now()),
+            (_, None) => self.fire(index),
+        }
+        if fault == Fault::Reset {
+            self.steps[index].ended = Some(self.sim.now());
+        }
+        Ok(())
+    }
+
+    pub(super) fn touched(&mut self, impairment: ImpairmentId) {
+        if let Some(index) = self.steps.iter().position(|step| step.impairment == Some(impairment))
+        {
+            self.fire(index);
+        }
+    }
+
+    fn fire(&mut self, index: usize) {
+        let (fault, at) = (self.scenario.steps[index].fault, self.sim.now());
+        let progress = &mut self.steps[index];
+        let nodes = progress.nodes.clone();
+        let names: Vec<_> = nodes.iter().map(NodeId::to_string).collect();
+        progress.began.get_or_insert(at);
+        progress.fired = Some(Fired { step: index + 1, kind: fault.kind(), at, nodes });
+        self.note(format!("step {}: {fault} on {}", index + 1, names.join(", ")));
+    }
+
+    fn set_paused(&mut self, node: NodeId, paused: bool) {
+        self.nodes[node.index()].paused = paused;
+        self.sim.set_paused(host(node), paused);
+    }
+
+    fn end(&mut self, index: usize) -> Result<(), Abort> {
+        let (fault, now) = (self.scenario.steps[index].fault, self.sim.now());
+        let progress = &mut self.steps[index];
+        progress.ended = Some(now);
+        if !matches!(fault, Fault::ClockJump { .. }) {
+            progress.impairment.into_iter().for_each(|impairment| self.sim.repair(impairment));
+            if progress.fired.is_some() {
+                self.note(format!("step {} ends", index + 1));
+            }
+        }
+        for node in self.steps[index].nodes.clone() {
+            match fault {
+                Fault::Pause => self.set_paused(node, false),
+                Fault::Restart => self.stop(node)?,
+                _ => {}
+            }
+            let node = &mut self.nodes[node.index()];
+            node.holds -= u32::from(holds_nodes(fault));
+            if fault == Fault::Blackout {
+                // Machines do not all come back in the same instant.
+                node.start_at = Some(now + VirtualTime::from_micros(self.rng.below(100_000)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes every fault, and has every node that is not running start.
+    pub(super) fn heal(&mut self) -> Result<(), Abort> {
+        self.note("the heal");
+        self.faulting_since = None;
+        for index in 0..self.steps.len() {
+            if !self.steps[index].is_waiting() && self.steps[index].ended.is_none() {
+                self.end(index)?;
+            }
+            self.steps[index]
+                .impairment
+                .into_iter()
+                .for_each(|impairment| self.sim.repair(impairment));
+        }
+        for (id, node) in self.campaign.nodes().zip(&mut self.nodes) {
+            self.sim.report_io(host(id), false);
+            if node.guest.is_none() {
+                node.start_at.get_or_insert(self.sim.now());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn holds_nodes(fault: Fault) -> bool {
+    fault.kind().takes_node_down() || fault == Fault::Blackout
+}
+
+/// The directed links between nodes that a partition of this shape cuts. Clients keep theirs.
+fn links(nodes: u8, target: HostId, shape: Shape) -> Vec<(HostId, HostId)> {
+    let others: Vec<_> = (0..nodes.into()).map(HostId).filter(|&other| other != target).collect();
+    let (left, right) = match shape {
+        Shape::Bridge => others.split_at(others.len() / 2),
+        _ => (std::slice::from_ref(&target), &others[..]),
+    };
+    let outward = left.iter().flat_map(|&from| right.iter().map(move |&to| (from, to)));
+    let inward = outward.clone().map(|(from, to)| (to, from));
+    outward
+        .filter(|_| shape != Shape::Inbound)
+        .chain(inward.filter(|_| shape != Shape::Outbound))
+        .collect()
+}
+
+/// Whether a whole path fits a pattern in which `*` stands for any text.
+fn matches(pattern: &str, path: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == path };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = path.strip_prefix(head).and_then(|path| path.strip_suffix(tail));
+    inner
+        .and_then(|inner| {
+            middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))
+        })
+        .is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_shape_cuts_its_own_links() {
+        let cut = |shape| -> Vec<_> {
+            links(3, HostId(0), shape).iter().map(|(a, b)| (a.0, b.0)).collect()
+        };
+        assert_eq!(cut(Shape::Full), [(0, 1), (0, 2), (1, 0), (2, 0)]);
+        assert_eq!(cut(Shape::Inbound), [(1, 0), (2, 0)]);
+        assert_eq!(cut(Shape::Outbound), [(0, 1), (0, 2)]);
+        assert_eq!(cut(Shape::Bridge), [(1, 2), (2, 1)]);
+    }
+
+    #[test]
+    fn a_file_pattern_matches_the_whole_path() {
+        for pattern in ["*.wal", "/data/*", "*/wal/*", "/data/wal/0.wal", "/*a/*l/*l", "*"] {
+            assert!(matches(pattern, "/data/wal/0.wal"), "{pattern}");
+        }
+        for pattern in ["wal", "*.snap", "/wal/*", "*wal*data*", "/data/wal/0.wal*l"] {
+            assert!(!matches(pattern, "/data/wal/0.wal"), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Turns what guests print into the history, the nodes' statuses and the logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::history::{Event, EventKind, Recovery, Replica, Run, Status};
+use faultgate_corpus::{NodeId, VirtualTime};
+use faultgate_sim::{Abort, GuestId, Stream};
+use faultgate_workload::Phase;
+use regex::Regex;
+use serde::de::DeserializeOwned;
+
+/// All that one scenario's guests may print.
+const MOST_OUTPUT: usize = 32 << 20;
+const TAIL_LINES: usize = 8;
+const QUOTED_CHARS: usize = 400;
+/// Statuses from a node's own log are in order among themselves, but not with a probe's.
+const LOG_SESSION: u64 = u64::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Speaker {
+    Node(NodeId),
+    Probe,
+    Workload(Phase),
+    /// Everything it says is only logged.
+    Other,
+}
+
+/// What the driver has to act on.
+pub enum Heard {
+    Status(Status),
+    Panic(NodeId, String),
+}
+
+pub struct Recorder<'a> {
+    pub run: Run,
+    pub logs: BTreeMap<String, String>,
+    pub timeline: Vec<(VirtualTime, String)>,
+    pub witnessed: BTreeSet<String>,
+    pub attempted: u32,
+    pub acknowledged: u32,
+    /// What the current `replicas` process has printed.
+    pub replicas: BTreeMap<NodeId, serde_json::Value>,
+    speakers: BTreeMap<GuestId, (String, Speaker)>,
+    unfinished: BTreeMap<(GuestId, Stream), Vec<u8>>,
+    /// The history's process numbers, by each program's own.
+    processes: BTreeMap<(GuestId, u64), u64>,
+    printed: usize,
+    statuses: Vec<Regex>,
+    panics: Vec<Regex>,
+    witnesses: Vec<(&'a String, Regex)>,
+}
+
+fn pattern(text: &str) -> Result<Regex, Abort> {
+    Regex::new(text).map_err(|error| Abort::CannotStart(error.to_string()))
+}
+
+pub fn shorten(line: &str) -> String {
+    line.chars().take(QUOTED_CHARS).collect()
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(campaign: &'a Campaign) -> Result<Self, Abort> {
+        let all =
+            |texts: &[String]| texts.iter().map(|text| pattern(text)).collect::<Result<_, _>>();
+        let witnesses = campaign.config.iter().filter_map(|(name, parameter)| {
+            Some(pattern(parameter.witness.as_ref()?).map(|regex| (name, regex)))
+        });
+        Ok(Self {
+            run: Run {
+                nodes: campaign.system.nodes,
+                history: Vec::new(),
+                observations: Vec::new(),
+                failures: Vec::new(),
+                recovery: Recovery::Unmeasured,
+                replicas: BTreeMap::new(),
+            },
+            logs: BTreeMap::new(),
+            timeline: Vec::new(),
+            witnessed: BTreeSet::new(),
+            attempted: 0,
+            acknowledged: 0,
+            replicas: BTreeMap::new(),
+            speakers: BTreeMap::new(),
+            unfinished: BTreeMap::new(),
+            processes: BTreeMap::new(),
+            printed: 0,
+            statuses: all(&campaign.observe.status)?,
+            panics: all(&campaign.observe.panic)?,
+            witnesses: witnesses.collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn listen(&mut self, guest: GuestId, host: String, speaker: Speaker) {
+        self.speakers.insert(guest, (host, speaker));
+    }
+
+    pub fn take(
+        &mut self,
+        at: VirtualTime,
+        guest: GuestId,
+        stream: Stream,
+        bytes: &[u8],
+    ) -> Result<Vec<Heard>, Abort> {
+        self.printed += bytes.len();
+        if self.printed > MOST_OUTPUT {
+            let host = &self.speakers[&guest].0;
+            return Err(Abort::Inconclusive(format!("guests printed over 32 MiB, last on {host}")));
+        }
+        let buffer = self.unfinished.entry((guest, stream)).or_default();
+        buffer.extend(bytes);
+        let mut heard = Vec::new();
+        if let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') {
+            let rest = buffer.split_off(buffer.len() - bytes.len() + last + 1);
+            let whole = std::mem::replace(buffer, rest);
+            for line in String::from_utf8_lossy(&whole).lines() {
+                self.line(at, guest, stream, line, &mut heard)?;
+            }
+        }
+        Ok(heard)
+    }
+
+    /// Takes the last lines of a guest that ended without finishing them.
+    pub fn flush(&mut self, at: VirtualTime, guest: GuestId) -> Result<Vec<Heard>, Abort> {
+        let mut heard = Vec::new();
+        for stream in [Stream::Out, Stream::Err] {
+            if let Some(rest) =
+                self.unfinished.remove(&(guest, stream)).filter(|rest| !rest.is_empty())
+            {
+                self.line(at, guest, stream, &String::from_utf8_lossy(&rest), &mut heard)?;
+            }
+        }
+        Ok(heard)
+    }
+
+    fn line(
+        &mut self,
+        at: VirtualTime,
+        guest: GuestId,
+        stream: Stream,
+        line: &str,
+        heard: &mut Vec<Heard>,
+    ) -> Result<(), Abort> {
+        let (host, speaker) = &self.speakers[&guest];
+        let protocol = stream == Stream::Out && !line.trim().is_empty();
+        match *speaker {
+            Speaker::Probe if protocol => {
+                let status: Status = parse(host, line)?;
+                self.check_node(status.node, line)?;
+                heard.push(Heard::Status(status));
+            }
+            Speaker::Workload(Phase::Replicas) if protocol => {
+                let Replica { replica, state } = parse(host, line)?;
+                self.check_node(replica, line)?;
+                self.replicas.insert(replica, state);
+            }
+            Speaker::Workload(phase @ (Phase::Run | Phase::Final)) if protocol => {
+                let event: Event = parse(host, line)?;
+                let next = self.processes.len() as u64;
+                let process = *self.processes.entry((guest, event.process)).or_insert(next);
+                if phase == Phase::Run {
+                    self.attempted += u32::from(event.kind == EventKind::Invoke);
+                    self.acknowledged += u32::from(event.kind == EventKind::Ok);
+                }
+                self.run.history.push(Event { process, at: Some(at), ..event });
+            }
+            speaker => {
+                let log = self.logs.entry(host.clone()).or_default();
+                let _ = writeln!(log, "{:.6} {line}", at.as_secs_f64());
+                if let Speaker::Node(node) = speaker {
+                    self.read_log(node, line, heard);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_node(&self, node: NodeId, line: &str) -> Result<(), Abort> {
+        if node.0 < self.run.nodes {
+            return Ok(());
+        }
+        Err(Abort::Inconclusive(format!("there is no node {node}, as in `{}`", shorten(line))))
+    }
+
+    fn read_log(&mut self, node: NodeId, line: &str, heard: &mut Vec<Heard>) {
+        for found in self.statuses.iter().filter_map(|status| status.captures(line)) {
+            let number = |name| found.name(name).and_then(|digits| digits.as_str().parse().ok());
+            heard.push(Heard::Status(Status {
+                node,
+                role: found.name("role").map(|role| role.as_str().into()),
+                term: number("term"),
+                commit: number("commit"),
+                session: LOG_SESSION,
+            }));
+        }
+        if self.panics.iter().any(|panic| panic.is_match(line)) {
+            heard.push(Heard::Panic(node, shorten(line)));
+        }
+        for (name, _) in self.witnesses.extract_if(.., |(_, witness)| witness.is_match(line)) {
+            self.witnessed.insert(name.clone());
+        }
+    }
+
+    /// A host's last log line, without its time.
+    pub fn last_line(&self, host: &str) -> String {
+        let last = self.logs.get(host).and_then(|log| log.lines().next_back()?.split_once(' '));
+        shorten(last.map_or("", |(_, line)| line))
+    }
+
+    /// A host's last log lines, to follow a message. A panic is shown from where it began.
+    pub fn tail(&self, host: &str) -> String {
+        let lines: Vec<_> = self.logs.get(host).into_iter().flat_map(|log| log.lines()).collect();
+        let is_panic = |line: &&str| {
+            line.split_once(' ')
+                .is_some_and(|(_, text)| self.panics.iter().any(|p| p.is_match(text)))
+        };
+        let last = lines.len().saturating_sub(TAIL_LINES);
+        let from = lines.iter().position(is_panic).map_or(last, |panic| panic.min(last));
+        let shown = lines[from..].iter().take(TAIL_LINES);
+        shown.map(|line| format!("\n  {host} | {}", shorten(line))).collect()
+    }
+}
+
+fn parse<T: DeserializeOwned>(host: &str, line: &str) -> Result<T, Abort> {
+    serde_json::from_str(line).map_err(|error| {
+        Abort::Inconclusive(format!(
+            "a program on {host} printed `{}`, which is not its protocol ({error}); logs go to standard error",
+            shorten(line)
+        ))
+    })
+}

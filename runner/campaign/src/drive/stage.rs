@@ -1,0 +1,150 @@
+//! What a scenario runs on: its hosts, what they see of the machine, and their commands.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use faultgate_corpus::NodeId;
+use faultgate_corpus::campaign::{Campaign, CommandLine};
+use faultgate_corpus::scenario::Scenario;
+use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Mount, Spec};
+use faultgate_workload::{Assignment, Phase};
+
+use crate::{Image, exposure, template};
+
+/// The host of the probe, and of every workload phase but `run`.
+pub const OBSERVER: &str = "observer";
+const LOADER: &str = "ld-linux-x86-64.so.2";
+/// Stops allowed for each second of the workload, and at least for twenty.
+const STOPS_PER_SECOND: u64 = 250_000;
+
+pub fn client_name(client: u32) -> String {
+    format!("c{}", client + 1)
+}
+
+/// Hosts are numbered: the nodes, the observer, then one for each client.
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
+    pub campaign: &'a Campaign,
+    pub scenario: &'a Scenario,
+}
+
+impl Stage<'_> {
+    pub fn observer(self) -> HostId {
+        HostId(self.campaign.system.nodes.into())
+    }
+
+    pub fn client(self, client: u32) -> HostId {
+        HostId(self.observer().0 + 1 + client as usize)
+    }
+
+    pub fn host_name(self, host: HostId) -> String {
+        match host.0.checked_sub(self.observer().0) {
+            None => NodeId(host.0 as u8).to_string(),
+            Some(0) => OBSERVER.into(),
+            Some(after) => client_name(after as u32 - 1),
+        }
+    }
+
+    pub fn spec(self, image: &Image, core: usize, trace: Option<File>) -> Spec {
+        let host = |index: usize| {
+            let address = match index.checked_sub(self.observer().0) {
+                None => template::address(NodeId(index as u8)),
+                Some(after) => {
+                    Ipv4Addr::from_bits(Ipv4Addr::new(10, 1, 0, 1).to_bits() + after as u32)
+                }
+            };
+            HostSpec { name: self.host_name(HostId(index)), address }
+        };
+        let (mut mounts, links) = self.machine();
+        mounts.push(Mount { source: image.dir.clone(), target: "/app".into() });
+        let (blast, workload) = (&self.campaign.blast, &self.campaign.workload);
+        Spec {
+            seed: self.scenario.seed,
+            hosts: (0..self.client(workload.clients).0).map(host).collect(),
+            mounts,
+            links,
+            limits: Limits {
+                stops: STOPS_PER_SECOND * (workload.duration.as_millis() / 1_000).max(20),
+                processes: blast.processes,
+                disk: blast.disk,
+                memory: blast.memory,
+                wall: Some(Duration::from_nanos(blast.wall_per_scenario.0)),
+            },
+            core: Some(core),
+            trace,
+        }
+    }
+
+    /// `/usr` brings what its programs need to run. Without it the image's own loader serves.
+    fn machine(self) -> (Vec<Mount>, Vec<(PathBuf, PathBuf)>) {
+        let wanted: Vec<&Path> = self.campaign.system.mounts.iter().map(Path::new).collect();
+        let (mut mounts, links) = if wanted.contains(&Path::new("/usr")) {
+            exposure::system_software()
+        } else if wanted.contains(&Path::new("/lib64")) {
+            (Vec::new(), Vec::new())
+        } else {
+            (
+                Vec::new(),
+                vec![(Path::new("/lib64").join(LOADER), Path::new("/app/lib").join(LOADER))],
+            )
+        };
+        for path in wanted {
+            let mut present =
+                mounts.iter().map(|m| &m.target).chain(links.iter().map(|(link, _)| link));
+            if !present.any(|present| path.starts_with(present)) {
+                mounts.push(Mount { source: path.into(), target: path.into() });
+            }
+        }
+        (mounts, links)
+    }
+
+    /// A node's command, and its files for `/config`.
+    pub fn node(
+        self,
+        node: NodeId,
+        wiped: bool,
+    ) -> Result<(Command, BTreeMap<String, String>), Abort> {
+        let launch =
+            template::node(self.campaign, &self.scenario.config, node, wiped).map_err(bad)?;
+        Ok((command(launch.argv, launch.env), launch.files))
+    }
+
+    /// The workload, the probe or the rejoin command, with its assignment.
+    pub fn helper(
+        self,
+        line: &CommandLine,
+        phase: Phase,
+        client: u32,
+        node: NodeId,
+    ) -> Result<Command, Abort> {
+        let (workload, config) = (&self.campaign.workload, &self.scenario.config);
+        let (each, extra) =
+            (workload.operations / workload.clients, workload.operations % workload.clients);
+        let assignment = Assignment {
+            phase,
+            client,
+            clients: workload.clients,
+            node,
+            nodes: self.campaign.nodes().map(|node| node.to_string()).collect(),
+            seed: self.scenario.seed.derive("client", client.into()),
+            operations: each + u32::from(client < extra),
+            duration: workload.duration,
+            config: config.clone(),
+        };
+        let argv = template::command(self.campaign, config, line, node).map_err(bad)?;
+        Ok(command(argv, assignment.to_env()))
+    }
+}
+
+fn command(argv: Vec<String>, env: impl IntoIterator<Item = (String, String)>) -> Command {
+    let base = [("PATH", "/app:/usr/local/bin:/usr/bin:/bin"), ("LD_LIBRARY_PATH", "/app/lib")];
+    let base = base.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    Command { argv, env: base.into_iter().chain(env).collect(), ..Command::default() }
+}
+
+fn bad(error: template::TemplateError) -> Abort {
+    Abort::CannotStart(error.to_string())
+}

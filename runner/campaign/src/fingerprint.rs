@@ -1,0 +1,49 @@
+//! What the supervisor cannot make the same on every machine.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use faultgate_corpus::Digest;
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::record::Fingerprint;
+
+use crate::Image;
+
+/// Enough levels of a mount to see a package change, such as `/usr/lib/python3/dist-packages`.
+const MOUNT_DEPTH: u32 = 3;
+
+pub fn fingerprint(campaign: &Campaign, image: &Image) -> io::Result<Fingerprint> {
+    let cpu = fs::read_to_string("/proc/cpuinfo")?;
+    let field = |name: &str| {
+        let mut fields = cpu.lines().filter_map(|line| line.split_once(':'));
+        fields.find(|(key, _)| key.trim() == name).map_or("", |(_, value)| value.trim())
+    };
+    // Libraries pick their code by `cpuid`, which not every machine lets us answer.
+    let features = Digest::of_json(&["cpu family", "model", "cache size", "flags"].map(field));
+    let mut fingerprint = Fingerprint::from([
+        ("faultgate".into(), image.faultgate.to_string()),
+        ("kernel".into(), fs::read_to_string("/proc/sys/kernel/osrelease")?.trim().into()),
+        ("cpu".into(), format!("{} ({})", field("model name"), features.short())),
+    ]);
+    for mount in &campaign.system.mounts {
+        let mut files = Vec::new();
+        list(Path::new(mount), MOUNT_DEPTH, &mut files);
+        files.sort();
+        let listing = format!("{files:?}");
+        fingerprint.insert(format!("mount {mount}"), Digest::of(listing.as_bytes()).short());
+    }
+    Ok(fingerprint)
+}
+
+/// Each file with its size and time. What we cannot read, guests cannot either.
+fn list(dir: &Path, depth: u32, files: &mut Vec<(PathBuf, u64, i64)>) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        match entry.metadata() {
+            Ok(found) if found.is_dir() && depth > 1 => list(&entry.path(), depth - 1, files),
+            Ok(found) if found.is_file() => files.push((entry.path(), found.size(), found.mtime())),
+            _ => {}
+        }
+    }
+}

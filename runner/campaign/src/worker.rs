@@ -1,0 +1,89 @@
+//! A worker: a single-threaded re-execution of faultgate that runs one scenario and ends.
+//!
+//! Nothing outlives a scenario, so none can affect the next, and memory does not grow with their
+//! number. The job comes as JSON on standard input and the answer leaves on standard output.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::scenario::Scenario;
+use faultgate_sim::Abort;
+use serde::{Deserialize, Serialize};
+
+use crate::Image;
+use crate::drive::{Execution, drive};
+use crate::image::FAULTGATE;
+
+/// The hidden subcommand that calls [`serve_one`].
+const SUBCOMMAND: &str = "worker";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub campaign: Campaign,
+    pub scenario: Scenario,
+    pub image: Image,
+    /// Whether the answer includes the history and the logs.
+    pub details: bool,
+    /// A file for the trace as text.
+    pub trace: Option<PathBuf>,
+    pub(crate) core: usize,
+}
+
+impl Job {
+    pub fn new(campaign: &Campaign, scenario: &Scenario, image: &Image) -> Self {
+        Self {
+            campaign: campaign.clone(),
+            scenario: scenario.clone(),
+            image: image.clone(),
+            details: false,
+            trace: None,
+            core: faultgate_sim::current_core(),
+        }
+    }
+
+    /// Runs the scenario in a worker; once more if the real machine got in the way.
+    pub fn run(&self) -> Result<Execution, Abort> {
+        match self.attempt() {
+            Err(Abort::Watchdog(_)) => self.attempt(),
+            other => other,
+        }
+    }
+
+    fn attempt(&self) -> Result<Execution, Abort> {
+        let mut worker = Command::new(self.image.dir.join(FAULTGATE))
+            .arg(SUBCOMMAND)
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        // A worker that dies before it has read its job says why below.
+        let _ = worker
+            .stdin
+            .take()
+            .expect("it is piped")
+            .write_all(&serde_json::to_vec(self).map_err(io::Error::from)?);
+        let output = worker.wait_with_output()?;
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| {
+            let said = String::from_utf8_lossy(&output.stderr);
+            Err(Abort::Watchdog(format!("a worker ended with {}: {}", output.status, said.trim())))
+        })
+    }
+}
+
+/// The worker's whole life.
+pub fn serve_one() -> io::Result<()> {
+    faultgate_sim::die_with_parent();
+    let job: Job = serde_json::from_reader(io::stdin().lock())?;
+    let trace = job.trace.map(File::create).transpose()?;
+    let mut answer = drive((&job.campaign, &job.scenario, &job.image), job.core, trace);
+    if let Ok(execution) = &mut answer {
+        execution.details.take_if(|_| !job.details);
+    }
+    let mut out = io::stdout().lock();
+    out.write_all(&serde_json::to_vec(&answer)?)?;
+    out.flush()
+}
