@@ -45,6 +45,10 @@ pub fn exec(
     Exec { seed, argv, directory, mut env, trace, capture }: Exec,
 ) -> Result<Executed, Abort> {
     let (mut mounts, links) = exposure::system_software();
+    for Mount { source, .. } in &mounts {
+        exposure::check_place(source)
+            .map_err(|why| Abort::CannotStart(format!("{} {why}", source.display())))?;
+    }
     if let Some(dir) = &directory {
         exposure::check_for_secrets(dir).map_err(|why| {
             Abort::CannotStart(format!(

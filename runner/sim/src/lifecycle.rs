@@ -52,13 +52,15 @@ impl Sim {
         self.processes.insert(pid, process);
         self.threads.insert(pid, Thread::new(pid, host, tracee, 0));
         self.enqueue(pid);
-        match self.exec(pid)? {
-            Ok(()) => Ok(guest),
-            Err(Errno(libc::ENOENT)) => {
-                Err(cannot(&"it, or its interpreter, is not visible to guests"))
-            }
-            Err(Errno(errno)) => Err(cannot(&std::io::Error::from_raw_os_error(errno))),
-        }
+        let Err(Errno(errno)) = self.exec(pid)? else { return Ok(guest) };
+        // The caller never learns this guest's id, so it must not hear of it again.
+        self.kill(guest)?;
+        self.events
+            .retain(|event| !matches!(event, Event::Exited { guest: who, .. } if *who == guest));
+        Err(match errno {
+            libc::ENOENT => cannot(&"it, or its interpreter, is not visible to guests"),
+            _ => cannot(&std::io::Error::from_raw_os_error(errno)),
+        })
     }
 
     fn find_program(&self, host: HostId, name: &str, command: &Command) -> Option<PathBuf> {

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use crate::net::Socket;
 use crate::sim::Sim;
 use crate::spec::{Abort, GuestId, HostId, Stream};
+use crate::syscall::pipe::End;
 use crate::task::{Pid, Tid, Wait};
 use crate::timers::TickerId;
 
@@ -21,8 +22,6 @@ pub const OUT: u32 = (libc::EPOLLOUT | libc::EPOLLWRNORM) as u32;
 pub const ERR: u32 = libc::EPOLLERR as u32;
 pub const HUP: u32 = libc::EPOLLHUP as u32;
 pub const RDHUP: u32 = libc::EPOLLRDHUP as u32;
-
-pub const PIPE_CAPACITY: usize = 65_536;
 
 pub struct Object {
     pub host: HostId,
@@ -44,13 +43,7 @@ pub enum Kind {
         guest: GuestId,
         stream: Stream,
     },
-    PipeReader {
-        bytes: VecDeque<u8>,
-        writer: ObjectId,
-    },
-    PipeWriter {
-        reader: ObjectId,
-    },
+    Pipe(End),
     Counter {
         value: u64,
         semaphore: bool,
@@ -158,15 +151,7 @@ impl Sim {
             Kind::File(_) | Kind::Random => IN | OUT,
             Kind::Input { .. } => IN,
             Kind::Console { .. } => OUT,
-            Kind::PipeReader { bytes, writer } => {
-                when(!bytes.is_empty(), IN) | when(self.objects.get(*writer).is_none(), HUP)
-            }
-            Kind::PipeWriter { reader } => match self.objects.get(*reader).map(|r| &r.kind) {
-                Some(Kind::PipeReader { bytes, .. }) => {
-                    when(bytes.len() + libc::PIPE_BUF <= PIPE_CAPACITY, OUT)
-                }
-                _ => OUT | ERR,
-            },
+            Kind::Pipe(end) => self.pipe_readiness(*end),
             Kind::Counter { value, .. } => when(*value > 0, IN) | when(*value < u64::MAX - 1, OUT),
             Kind::Timer { expired, .. } => when(*expired > 0, IN),
             Kind::Signals { set } => when(self.pending_for(tid) & set != 0, IN),
@@ -205,8 +190,7 @@ impl Sim {
             Kind::File(file) if file.place == Place::Data => {
                 self.hosts[object.host.0].disk.closed(self.now, file.inode);
             }
-            Kind::PipeReader { writer, .. } => self.notify(writer, OUT | ERR),
-            Kind::PipeWriter { reader } => self.notify(reader, HUP),
+            Kind::Pipe(end) => self.close_end(id, end),
             Kind::Timer { ticker, .. } => self.drop_ticker(ticker),
             Kind::Epoll(epoll) => epoll.items.into_keys().for_each(|key| self.remove_item(id, key)),
             Kind::Socket(socket) => self.close_socket(id, object.host, socket),

@@ -61,15 +61,17 @@ pub struct SigInfo {
     pub from: i32,
     /// A child's status, or the value that came with the signal.
     pub value: u64,
+    /// How many more times a timer expired while this was pending.
+    pub overrun: i32,
 }
 
 impl SigInfo {
     pub fn plain(signal: i32) -> Self {
-        Self { signal, code: libc::SI_KERNEL, from: 0, value: 0 }
+        Self { signal, code: libc::SI_KERNEL, from: 0, value: 0, overrun: 0 }
     }
 
     pub fn to_bytes(self) -> [u8; 128] {
-        let uid = if self.code == libc::SI_TIMER { 0 } else { GUEST_ID as i32 };
+        let uid = if self.code == libc::SI_TIMER { self.overrun } else { GUEST_ID as i32 };
         let head = [self.signal, 0, self.code, 0, self.from, uid].map(i32::to_le_bytes);
         let mut bytes = [0; 128];
         bytes[..24].copy_from_slice(head.as_flattened());
@@ -107,9 +109,16 @@ impl Sim {
             Some(tid) => &mut self.threads[tid].pending,
             None => &mut self.processes[pid].pending,
         };
-        let merges = signal < FIRST_QUEUED || info.code == libc::SI_TIMER;
-        if pending.len() < MOST_QUEUED && !(merges && pending.iter().any(|p| p.signal == signal)) {
-            pending.push(info);
+        // Timers that share a signal are queued each on its own.
+        let timer = |info: &SigInfo| (info.code == libc::SI_TIMER).then_some(info.from);
+        let merges = signal < FIRST_QUEUED || timer(&info).is_some();
+        let has_room = pending.len() < MOST_QUEUED;
+        match pending.iter_mut().find(|p| merges && p.signal == signal && timer(p) == timer(&info))
+        {
+            Some(same) => {
+                same.overrun = same.overrun.saturating_add(info.overrun).saturating_add(1)
+            }
+            None => pending.extend(has_room.then_some(info)),
         }
         self.nudge(pid);
         Ok(())
@@ -175,9 +184,31 @@ impl Sim {
     pub(crate) fn dequeue_signal(&mut self, tid: Tid, set: u64) -> Option<SigInfo> {
         let signal = (self.pending_for(tid) & set).trailing_zeros() as i32 + 1;
         let thread = &mut self.threads[tid];
-        [&mut thread.pending, &mut self.processes[thread.pid].pending].into_iter().find_map(
-            |list| list.iter().position(|info| info.signal == signal).map(|at| list.remove(at)),
-        )
+        let process = &mut self.processes[thread.pid];
+        let info = [&mut thread.pending, &mut process.pending].into_iter().find_map(|list| {
+            list.iter().position(|info| info.signal == signal).map(|at| list.remove(at))
+        })?;
+        if let (libc::SI_TIMER, Some(&Some(id))) =
+            (info.code, process.timers.get(info.from as usize))
+        {
+            self.tickers[id].overrun = info.overrun;
+        }
+        Some(info)
+    }
+
+    /// Follows a change to the thread's mask, which may hand pending signals to other threads.
+    pub(crate) fn mask_changed(&mut self, tid: Tid, mask: u64) {
+        let thread = &mut self.threads[tid];
+        let (pid, process) = (thread.pid, &mut self.processes[thread.pid]);
+        thread.mask = mask;
+        for pending in [&mut thread.pending, &mut process.pending] {
+            pending.retain(|&SigInfo { signal, .. }| {
+                mask & bit(signal) != 0 || !process.actions[signal as usize - 1].discards(signal)
+            });
+        }
+        if !process.pending.is_empty() {
+            self.nudge(pid);
+        }
     }
 
     /// Ends the thread's call and readies its handler. False if the signal killed it instead.
@@ -227,10 +258,11 @@ impl Sim {
         let thread = &mut self.threads[tid];
         let action = &mut self.processes[thread.pid].actions[signal as usize - 1];
         let itself = if action.has(libc::SA_NODEFER) { 0 } else { bit(signal) };
-        thread.mask |= (action.mask | itself) & !UNBLOCKABLE;
+        let mask = thread.mask | (action.mask | itself) & !UNBLOCKABLE;
         if action.has(libc::SA_RESETHAND) {
             action.handler = 0;
         }
+        self.mask_changed(tid, mask);
     }
 
     /// A fault whose signal is blocked or ignored makes the kernel unblock it and forget its

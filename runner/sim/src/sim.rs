@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use faultgate_corpus::{Digest, Rng, VirtualTime};
 
-use crate::clock::Clock;
+use crate::clock::{Clock, SECOND};
 use crate::disk::Disk;
 use crate::impair::Impairments;
 use crate::net::Network;
@@ -16,6 +16,7 @@ use crate::object::Object;
 use crate::os::vdso::ClockPage;
 use crate::spec::{Abort, Event, Limits, Spec};
 use crate::syscall::futex::Futexes;
+use crate::syscall::pipe::Pipe;
 use crate::syscall::table::Calls;
 use crate::table::Table;
 use crate::task::{Process, Thread, Tid};
@@ -23,6 +24,9 @@ use crate::timers::{Ticker, Timers};
 use crate::trace::Trace;
 use crate::watchdog::Watchdog;
 use crate::{os, world};
+
+/// Programs say "for ever" with timeouts of centuries, and the clock would overflow on the way.
+const FOR_EVER: u64 = 100 * 365 * 86_400 * SECOND;
 
 pub(crate) struct Host {
     pub name: String,
@@ -42,6 +46,8 @@ pub(crate) struct Devices {
     pub root: u64,
     pub disks: u64,
     pub proc: u64,
+    /// On the root.
+    pub clock_inode: u64,
 }
 
 pub struct Sim {
@@ -54,6 +60,7 @@ pub struct Sim {
     pub(crate) processes: Table<Process>,
     pub(crate) threads: Table<Thread>,
     pub(crate) objects: Table<Object>,
+    pub(crate) pipes: Table<Pipe>,
     pub(crate) tickers: Table<Ticker>,
     pub(crate) live_processes: u32,
     pub(crate) live_threads: u32,
@@ -82,11 +89,12 @@ impl Sim {
     ///
     /// The program must have one thread. It returns in a forked child that sees none of the real
     /// machine's files, while the parent waits and then exits with the child's status. Descriptors
-    /// that were open before stay open, and are the only way out.
+    /// that were open before stay open, and are the only way out. It can no longer use `std::time`.
     pub fn start(spec: Spec) -> Result<Self, Abort> {
         os::pin(spec.core.unwrap_or_else(os::current_core))?;
         let page = world::enter(&spec)?;
         os::start_ticking()?;
+        os::trap_timestamps()?;
         let mut hosts = Vec::new();
         for host in spec.hosts {
             let root = world::root_of(&host.name);
@@ -111,6 +119,7 @@ impl Sim {
             processes: Table::default(),
             threads: Table::default(),
             objects: Table::default(),
+            pipes: Table::default(),
             tickers: Table::default(),
             live_processes: 0,
             live_threads: 0,
@@ -127,6 +136,7 @@ impl Sim {
                 root: device("/")?,
                 disks: device(world::DISKS)?,
                 proc: device("/proc")?,
+                clock_inode: std::fs::metadata(world::CLOCK)?.ino(),
             },
             calls: Calls::new(),
             page,
@@ -153,16 +163,26 @@ impl Sim {
             } else if let Some(tid) = self.pick() {
                 self.turn(tid)?;
             } else {
-                self.now = self.timers.next().min(deadline.0);
-                if self.now == u64::MAX {
-                    let why = "deadlock: every thread waits for something that nothing will do";
-                    return Err(Abort::Inconclusive(why.into()));
+                match self.timers.next().min(deadline.0) {
+                    FOR_EVER.. => return Err(self.deadlock()),
+                    next => self.now = next,
                 }
             }
             if os::take_tick() {
                 self.patrol()?;
             }
         }
+    }
+
+    fn deadlock(&self) -> Abort {
+        let waits = self.threads.iter().take(4).map(|(tid, thread)| {
+            let call = self.calls.name(thread.tracee.regs.orig_rax as i64).unwrap_or("a stop");
+            format!("{} in {call}", self.describe(tid))
+        });
+        Abort::Inconclusive(format!(
+            "deadlock: every thread waits for something that nothing will do, such as {}",
+            waits.collect::<Vec<_>>().join(", ")
+        ))
     }
 
     pub fn now(&self) -> VirtualTime {

@@ -26,6 +26,8 @@ pub enum Timer {
 pub struct Timers {
     queue: BTreeMap<TimerKey, Timer>,
     sequence: u64,
+    /// Of all tickers together.
+    ticks: u64,
 }
 
 impl Timers {
@@ -55,6 +57,8 @@ pub struct Ticker {
     pub deadline: Option<Deadline>,
     pub interval: u64,
     pub effect: Effect,
+    /// That of its last signal to be taken.
+    pub overrun: i32,
     key: Option<TimerKey>,
 }
 
@@ -79,7 +83,15 @@ impl Sim {
     }
 
     pub(crate) fn new_ticker(&mut self, host: HostId, clock: i32, effect: Effect) -> TickerId {
-        self.tickers.add(Ticker { host, clock, deadline: None, interval: 0, effect, key: None })
+        self.tickers.add(Ticker {
+            host,
+            clock,
+            deadline: None,
+            interval: 0,
+            effect,
+            overrun: 0,
+            key: None,
+        })
     }
 
     pub(crate) fn drop_ticker(&mut self, id: TickerId) {
@@ -95,6 +107,12 @@ impl Sim {
     }
 
     fn tick(&mut self, id: TickerId) -> Result<(), Abort> {
+        // A ticker that wakes nobody makes no stops, and would otherwise run for ever.
+        self.timers.ticks += 1;
+        if self.timers.ticks > self.limits.stops {
+            let limit = self.limits.stops;
+            return Err(Abort::Inconclusive(format!("guests' timers expired over {limit} times")));
+        }
         let ticker = &mut self.tickers[id];
         let clock = &self.hosts[ticker.host.0].clock;
         let mut expirations = 1;
@@ -111,7 +129,10 @@ impl Sim {
         self.arm(id);
         match effect {
             Effect::Nothing => {}
-            Effect::Signal { pid, thread, info } => self.send_signal(pid, thread, info)?,
+            Effect::Signal { pid, thread, info } => {
+                let overrun = (expirations - 1).try_into().unwrap_or(i32::MAX);
+                self.send_signal(pid, thread, SigInfo { overrun, ..info })?;
+            }
             Effect::Count(object) => {
                 if let Kind::Timer { expired, .. } = &mut self.objects[object].kind {
                     *expired += expirations;

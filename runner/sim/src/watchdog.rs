@@ -1,8 +1,9 @@
 //! Bounds on the real machine's time and memory. They never influence a run that they let finish.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::os::real_time;
 use crate::sim::Sim;
 use crate::spec::Abort;
 use crate::task::{Mapping, Tid};
@@ -13,14 +14,14 @@ const TICKS_PER_SECOND: u64 = 100;
 const PAGE: u64 = 4096;
 
 pub struct Watchdog {
-    started: Instant,
+    started: Duration,
     /// The stop count at the last patrol, and the running thread's CPU time when it last changed.
     seen: Option<(u64, Duration)>,
 }
 
 impl Watchdog {
     pub fn new() -> Self {
-        Self { started: Instant::now(), seen: None }
+        Self { started: real_time(), seen: None }
     }
 }
 
@@ -30,7 +31,8 @@ fn numbers(text: &str) -> Vec<u64> {
 
 impl Sim {
     pub(crate) fn patrol(&mut self) -> Result<(), Abort> {
-        if let Some(wall) = self.limits.wall.filter(|&wall| self.watchdog.started.elapsed() > wall)
+        if let Some(wall) =
+            self.limits.wall.filter(|&wall| real_time() - self.watchdog.started > wall)
         {
             return Err(Abort::Watchdog(format!("over the wall_per_scenario bound of {wall:?}")));
         }

@@ -9,12 +9,14 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use crate::os::sandbox::{self, bind, make_read_only, mount_new};
+use crate::os::sandbox::{self, bind, mount_new, restrict};
 use crate::os::{GUEST_ID, vdso::ClockPage};
 use crate::spec::{Abort, DATA_DIR, Spec};
 
 /// Where guests find the vDSO's file.
 pub const CLOCK_FILE: &str = "/dev/faultgate";
+/// The same file in our own tree.
+pub const CLOCK: &str = "/clock";
 pub const DISKS: &str = "/disks";
 /// Directories of a host's disk that a power loss empties, and where guests see them.
 pub const SCRATCH_DIRS: [(&str, &str); 2] = [("tmp", "/tmp"), ("shm", "/dev/shm")];
@@ -55,14 +57,13 @@ pub fn enter(spec: &Spec) -> Result<ClockPage, Abort> {
     step("set resource limits", sandbox::fix_inherited_settings())?;
     step("create namespaces", sandbox::become_init())?;
     step("mount a private root", private_root())?;
-    step("mount /proc", mount_new("proc", "/proc".as_ref(), "hidepid=invisible,subset=pid"))?;
-    let size = format!("size={},nr_inodes=1m,huge=never", spec.limits.disk.0);
-    let plain_size = size.trim_end_matches(",huge=never");
-    // A kernel without huge pages refuses the option that turns them off.
-    let disks = mount_new("tmpfs", DISKS.as_ref(), &size)
-        .or_else(|_| mount_new("tmpfs", DISKS.as_ref(), plain_size));
-    step("mount the disks", disks)?;
-    let page = ClockPage::create("/clock".as_ref())?;
+    // Not `hidepid`, which spares root's group and so differs between users. Opening a file of
+    // another guest's process is refused in `procfs`.
+    step("mount /proc", mount_new("proc", "/proc".as_ref(), "subset=pid"))?;
+    // Huge pages would move the holes of sparse files, by which a full disk is judged.
+    let options = format!("size={},nr_inodes=1m,huge=never", spec.limits.disk.0);
+    step("mount the disks", mount_new("tmpfs", DISKS.as_ref(), &options))?;
+    let page = ClockPage::create(CLOCK.as_ref())?;
     step("build the guests' root", template(spec, &sources))?;
     for host in &spec.hosts {
         step("build a host's root", host_root(&host.name))?;
@@ -131,7 +132,8 @@ fn template(spec: &Spec, sources: &[PathBuf]) -> io::Result<()> {
             (false, false) => fs::write(&target, "")?,
         }
         bind(source, &target)?;
-        make_read_only(&target)?;
+        // A device can be written to even on a read-only mount.
+        restrict(&target, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)?;
     }
     Ok(())
 }
@@ -144,8 +146,8 @@ fn host_root(host: &str) -> io::Result<()> {
     bind(TEMPLATE.as_ref(), &root)?;
     bind(&config, &root.join("config"))?;
     bind("/proc".as_ref(), &root.join("proc"))?;
-    make_read_only(&root)?;
-    bind("/clock".as_ref(), &under(&root, CLOCK_FILE))?;
+    restrict(&root, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID)?;
+    bind(CLOCK.as_ref(), &under(&root, CLOCK_FILE))?;
     for (dir, seen_at) in SCRATCH_DIRS.into_iter().chain([("data", DATA_DIR)]) {
         fs::create_dir(disk.join(dir))?;
         bind(&disk.join(dir), &under(&root, seen_at))?;

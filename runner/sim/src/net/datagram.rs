@@ -1,6 +1,6 @@
 //! UDP, and Unix datagrams.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddrV4;
 
 use super::address::{Address, Name};
@@ -18,6 +18,8 @@ const MAILBOX_LETTERS: usize = 1_024;
 pub struct Mailbox {
     pub letters: VecDeque<(Address, Vec<u8>)>,
     pub peer: Option<Destination>,
+    /// Unix sockets that found it full.
+    pub held_up: BTreeSet<ObjectId>,
 }
 
 #[derive(Clone)]
@@ -63,6 +65,20 @@ impl Sim {
             mailbox.peer = to;
         }
         Ok(())
+    }
+
+    /// Whether the sender has to wait, as Unix datagrams are never dropped. If so it will be told.
+    pub(crate) fn holds_up(&mut self, sender: ObjectId, to: &Destination) -> bool {
+        let Destination::Unix(receiver, _) = *to else { return false };
+        match self.socket_mut(receiver) {
+            Ok(Socket { state: State::Datagram(mailbox), .. })
+                if mailbox.letters.len() >= MAILBOX_LETTERS =>
+            {
+                mailbox.held_up.insert(sender);
+                true
+            }
+            _ => false,
+        }
     }
 
     pub(crate) fn send_datagram(

@@ -123,7 +123,10 @@ impl Sim {
     pub(crate) fn bind(&mut self, id: ObjectId, name: Name, local: Address) -> Result<(), Errno> {
         let key = (self.objects[id].host, name.clone());
         let shares = |socket: &Socket| {
-            socket.int_option(libc::SOL_SOCKET, libc::SO_REUSEPORT).is_some_and(|on| on != 0)
+            let has =
+                |option| socket.int_option(libc::SOL_SOCKET, option).is_some_and(|on| on != 0);
+            !socket.unix
+                && (has(libc::SO_REUSEPORT) || socket.is_datagram() && has(libc::SO_REUSEADDR))
         };
         let clashes = |other: &Socket| {
             (other.local.covers(&local) || local.covers(&other.local))
@@ -190,7 +193,10 @@ impl Sim {
         match socket.state {
             State::Listening(waiting) => self.turn_away(waiting),
             State::Stream(_) => self.close_stream(id, host, &socket),
-            State::Fresh | State::Datagram(_) => {}
+            State::Datagram(mailbox) => {
+                mailbox.held_up.into_iter().for_each(|id| self.notify(id, OUT))
+            }
+            State::Fresh => {}
         }
     }
 

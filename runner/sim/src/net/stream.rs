@@ -164,15 +164,16 @@ impl Sim {
     }
 
     pub(crate) fn shut_down(&mut self, id: ObjectId, read: bool, write: bool) -> Result<(), Errno> {
+        let unix = self.socket_mut(id)?.unix;
         let stream = self.stream_mut(id)?;
-        if stream.phase != Phase::Open {
+        if stream.phase != Phase::Open && !unix {
             return Err(Errno(libc::ENOTCONN));
         }
         stream.read_closed |= read;
         if write && !std::mem::replace(&mut stream.write_closed, true) {
             self.send_segment(id, Segment::Fin);
         }
-        self.notify(id, IN | OUT | RDHUP);
+        self.notify(id, IN | OUT | HUP | RDHUP);
         Ok(())
     }
 
@@ -217,7 +218,7 @@ impl Sim {
         match stream.phase {
             Phase::Opening => drop(self.network.wires.remove(&id)),
             Phase::Broken => {}
-            Phase::Open if !self.hosts[host.0].powered => self.start_keepalive(peer),
+            Phase::Open if !self.hosts[host.0].powered => self.lose_peer(peer),
             Phase::Open if no_linger || !stream.inbox.is_empty() => {
                 self.transmit(id, link, peer, Segment::Reset);
             }
@@ -226,8 +227,26 @@ impl Sim {
         }
     }
 
-    /// The peer of a socket that vanished learns of it when it next sends; if it only listens,
-    /// that is a keep-alive probe, or never.
+    /// The other end, or what it had sent, vanished in a power loss. This end learns of it when it
+    /// next sends: its `SYN` again, data that the other had no room for, or a keep-alive probe.
+    pub(super) fn lose_peer(&mut self, id: ObjectId) {
+        let Some(Socket { local, state: State::Stream(stream), .. }) = self.socket(id) else {
+            return;
+        };
+        match (stream.phase, local, &stream.remote) {
+            (Phase::Opening, &Address::Inet(from), &Address::Inet(to))
+                if !self.network.wires.contains_key(&id) =>
+            {
+                self.send_segment(id, Segment::Syn { from, to });
+            }
+            (Phase::Open, ..) => {
+                self.notify(id, OUT);
+                self.start_keepalive(id);
+            }
+            _ => {}
+        }
+    }
+
     fn start_keepalive(&mut self, id: ObjectId) {
         let Some(socket) = self.socket(id) else { return };
         if socket.int_option(libc::SOL_SOCKET, libc::SO_KEEPALIVE).is_some_and(|on| on != 0) {

@@ -7,7 +7,7 @@ use std::net::SocketAddrV4;
 use super::address::{Address, Name};
 use super::stream::{Phase, Stream};
 use crate::clock::SECOND;
-use crate::object::{IN, OUT, ObjectId, RDHUP};
+use crate::object::{HUP, IN, OUT, ObjectId, RDHUP};
 use crate::sim::Sim;
 use crate::spec::HostId;
 use crate::timers::Timer;
@@ -46,7 +46,10 @@ impl Sim {
     }
 
     pub(crate) fn drop_wires_from(&mut self, host: HostId) {
-        self.network.wires.retain(|_, wire| wire.link.0 != host);
+        let dropped = self.network.wires.extract_if(.., |_, wire| wire.link.0 == host);
+        for receiver in dropped.map(|(_, wire)| wire.receiver).collect::<Vec<_>>() {
+            self.lose_peer(receiver);
+        }
     }
 
     pub(super) fn transmit(
@@ -136,12 +139,19 @@ impl Sim {
             }
             (Segment::Fin, Some(stream)) => {
                 stream.read_closed = true;
-                self.notify(id, IN | OUT | RDHUP);
+                self.notify(id, IN | OUT | HUP | RDHUP);
             }
             (Segment::Accept | Segment::Data(_), None) => {
                 self.transmit(id, back, sender, Segment::Reset)
             }
-            (Segment::Fin | Segment::Syn { .. }, _) => {}
+            (Segment::Fin, None) => {
+                // An end that was closed has said so, or will. One that vanished has not.
+                let waits = self.stream(sender).is_some_and(|stream| !stream.read_closed);
+                if waits && !self.network.wires.contains_key(&id) {
+                    self.transmit(id, back, sender, Segment::Reset);
+                }
+            }
+            (Segment::Syn { .. }, _) => {}
         }
     }
 }

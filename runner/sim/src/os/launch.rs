@@ -56,7 +56,7 @@ impl Launch<'_> {
             len: self.filter.len() as u16,
             filter: self.filter.as_ptr().cast_mut(),
         };
-        // A user namespace of its own hides the other guests' processes, and their files with them.
+        // A user namespace of its own keeps it from the other guests' memory and open files.
         step("user namespace", unshare_user(0).map(|()| 0))?;
         step("chroot", std::os::unix::fs::chroot(self.root).map(|()| 0))?;
         step("working directory", std::env::set_current_dir(self.directory).map(|()| 0))?;
@@ -75,7 +75,6 @@ impl Launch<'_> {
             step("close_range", check(libc::syscall(libc::SYS_close_range, 3, u32::MAX, on_exec)))?;
             step("personality", check(libc::personality(libc::ADDR_NO_RANDOMIZE as u64)))?;
             step("no_new_privs", check(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))?;
-            step("rdtsc trap", check(libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV)))?;
             step("ptrace", check(libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0)))?;
             libc::kill(libc::getpid(), libc::SIGSTOP);
             let mode = libc::SECCOMP_SET_MODE_FILTER;

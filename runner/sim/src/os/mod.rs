@@ -125,6 +125,23 @@ pub fn die_with_parent() {
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
 }
 
+/// Makes `rdtsc` fault in guests, who inherit it, and in us. If we differed, each switch would
+/// rewrite a control register, which under a hypervisor costs more than the rest of the stop.
+///
+/// From here on `std::time` would fault too: use [`real_time`].
+pub fn trap_timestamps() -> io::Result<()> {
+    // SAFETY: takes no pointer.
+    check(unsafe { libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV) }).map(drop)
+}
+
+/// The real monotonic clock, read by a system call.
+pub fn real_time() -> std::time::Duration {
+    let mut time = [0u64; 2];
+    // SAFETY: `time` has the layout of a `timespec`, and outlives the call.
+    unsafe { libc::syscall(libc::SYS_clock_gettime, libc::CLOCK_MONOTONIC, &mut time) };
+    std::time::Duration::new(time[0], time[1] as u32)
+}
+
 static TICKED: AtomicBool = AtomicBool::new(false);
 
 /// Interrupts our waits ten times a second, so that the watchdog runs while a guest spins.

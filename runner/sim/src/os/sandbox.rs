@@ -73,9 +73,9 @@ pub fn make_private() -> io::Result<()> {
     mount("".as_ref(), "/".as_ref(), "", libc::MS_PRIVATE | libc::MS_REC, "")
 }
 
-/// Applies to the mount at `target` and all below it.
-pub fn make_read_only(target: &Path) -> io::Result<()> {
-    let attributes = [libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID, 0, 0, 0];
+/// Sets `MOUNT_ATTR_*` bits on the mount at `target` and all below it.
+pub fn restrict(target: &Path, attributes: u64) -> io::Result<()> {
+    let attributes = [attributes, 0, 0, 0];
     let (target, here, deep) = (c_path(target)?, libc::AT_FDCWD, libc::AT_RECURSIVE);
     // SAFETY: `attributes` has the layout of `mount_attr`, and both pointers outlive the call.
     check(unsafe {

@@ -79,8 +79,11 @@ fn surprise(stop: Stop) -> io::Error {
 
 /// Kills a process and collects its threads. The leader comes first in `threads`.
 pub fn destroy(threads: &[i32]) -> io::Result<()> {
-    // SAFETY: takes no pointer; the id is an uncollected child's, so it is still ours.
-    check(unsafe { libc::kill(threads[0], libc::SIGKILL) })?;
+    // SAFETY: takes no pointer; no process has been made since the id was last a child's of ours.
+    match check(unsafe { libc::kill(threads[0], libc::SIGKILL) }) {
+        Err(error) if error.raw_os_error() != Some(libc::ESRCH) => return Err(error),
+        _ => {}
+    }
     for &tid in threads.iter().rev() {
         // One of them may have been collected already, if its death is why we are here.
         while wait_through_ticks(tid).is_ok_and(|(_, stop)| !matches!(stop, Stop::Died { .. })) {}

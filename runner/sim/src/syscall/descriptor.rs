@@ -1,10 +1,8 @@
 //! Making, copying, closing and locking descriptors.
 
-use std::collections::VecDeque;
-
-use super::{Answer, Call, OK, Reply, Trouble, fail, give};
+use super::{Answer, Call, OK, Reply, Trouble, fail, give, pipe};
 use crate::net::State;
-use crate::object::{Kind, PIPE_CAPACITY};
+use crate::object::Kind;
 use crate::os::memory::Errno;
 use crate::sim::Sim;
 use crate::task::Wait;
@@ -45,8 +43,9 @@ pub fn fcntl(sim: &mut Sim, call: &Call) -> Answer {
         (_, Kind::File(_)) => Ok(Reply::Native),
         (libc::F_GETFL, kind) => {
             let access = match kind {
-                Kind::PipeReader { .. } | Kind::Input { .. } => libc::O_RDONLY,
-                Kind::PipeWriter { .. } | Kind::Console { .. } => libc::O_WRONLY,
+                Kind::Pipe(end) => end.access,
+                Kind::Input { .. } => libc::O_RDONLY,
+                Kind::Console { .. } => libc::O_WRONLY,
                 _ => libc::O_RDWR,
             };
             give(access | if object.nonblocking { libc::O_NONBLOCK } else { 0 })
@@ -58,7 +57,7 @@ pub fn fcntl(sim: &mut Sim, call: &Call) -> Answer {
             object.nonblocking = call.int(2) & libc::O_NONBLOCK != 0;
             OK
         }
-        (libc::F_GETPIPE_SZ | libc::F_SETPIPE_SZ, _) => give(PIPE_CAPACITY),
+        (libc::F_GETPIPE_SZ | libc::F_SETPIPE_SZ, _) => give(pipe::CAPACITY),
         (libc::F_SETOWN, _) => OK,
         _ => fail(libc::EINVAL),
     }
@@ -93,7 +92,7 @@ pub fn ioctl(sim: &mut Sim, call: &Call) -> Answer {
             object.nonblocking = call.memory.int(call.args[2])? != 0;
             return OK;
         }
-        (libc::FIONREAD, Kind::PipeReader { bytes, .. }) => bytes.len(),
+        (libc::FIONREAD, Kind::Pipe(end)) => sim.pipes[end.pipe].bytes.len(),
         (libc::FIONREAD, Kind::Socket(socket)) => match &socket.state {
             State::Stream(stream) => stream.inbox.len(),
             State::Datagram(mailbox) => mailbox.letters.front().map_or(0, |(_, bytes)| bytes.len()),
@@ -104,15 +103,6 @@ pub fn ioctl(sim: &mut Sim, call: &Call) -> Answer {
         _ => return fail(libc::ENOTTY),
     };
     call.memory.put_int(call.args[2], count as i32)?;
-    OK
-}
-
-pub fn pipe(sim: &mut Sim, call: &Call) -> Answer {
-    let flags = if call.number == libc::SYS_pipe2 { call.int(1) } else { 0 };
-    let (read_fd, reader) = sim.install(call, Kind::Random, flags)?;
-    let (write_fd, writer) = sim.install(call, Kind::PipeWriter { reader }, flags)?;
-    sim.objects[reader].kind = Kind::PipeReader { bytes: VecDeque::new(), writer };
-    call.memory.write(call.args[0], [read_fd, write_fd].map(i32::to_le_bytes).as_flattened())?;
     OK
 }
 

@@ -94,18 +94,13 @@ impl Sim {
 
 pub fn create(sim: &mut Sim, call: &Call) -> Answer {
     let [a, b, c, d, ..] = call.args;
-    let (directory, path, mode) = match call.number {
-        libc::SYS_mkdir => (HERE, a, 0),
-        libc::SYS_mknod => (HERE, a, b),
-        libc::SYS_mkdirat => (a, b, 0),
-        libc::SYS_mknodat => (a, b, c),
-        libc::SYS_symlink | libc::SYS_link => (HERE, b, 0),
-        libc::SYS_symlinkat => (b, c, 0),
-        _ => (c, d, 0),
+    let (directory, path) = match call.number {
+        libc::SYS_mkdir | libc::SYS_mknod => (HERE, a),
+        libc::SYS_mkdirat | libc::SYS_mknodat => (a, b),
+        libc::SYS_symlink | libc::SYS_link => (HERE, b),
+        libc::SYS_symlinkat => (b, c),
+        _ => (c, d),
     };
-    if mode as u32 & libc::S_IFMT == libc::S_IFIFO {
-        return Err(sim.unsupported(call, " for a named pipe"));
-    }
     match sim.entry(call, directory as i32, path)? {
         Some(entry) => sim.create_entry(call, &entry, (call.number, &call.args)).and(OK),
         None => sim.pass_unseen(call),

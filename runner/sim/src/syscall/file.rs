@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use faultgate_corpus::scenario::IoKind;
 
 use super::io::{Buffers, LARGEST_TRANSFER};
-use super::{Answer, Call, OK, Reply, Trouble, give};
+use super::{Answer, Call, OK, Reply, Trouble, fail, give};
 use crate::disk::COMMIT_INTERVAL;
 use crate::object::{Kind, ObjectId, OpenFile, Place};
 use crate::os::memory::Errno;
@@ -155,7 +155,9 @@ fn syncing(
 pub fn fsync(sim: &mut Sim, call: &Call) -> Answer {
     let id = sim.object_of(call, call.int(0))?;
     let file = open_file(&sim.objects[id].kind)?;
-    if file.place != Place::Data {
+    if status_flags(&file.handle)? & libc::O_PATH != 0 {
+        return fail(libc::EBADF);
+    } else if file.place != Place::Data {
         return OK;
     }
     let (path, inode, is_directory) = (file.path.clone(), file.inode, file.is_directory);
@@ -209,6 +211,8 @@ pub fn truncate(sim: &mut Sim, call: &Call) -> Answer {
         let file = open_file(&sim.objects[sim.object_of(call, call.int(0))?].kind)?;
         (file.place, file.inode, file.handle.metadata()?.len())
     } else {
+        let target = sim.real_stat(call, libc::AT_FDCWD as u64, call.args[0], 0)?;
+        sim.guard_clock_file(target)?;
         let path = sim.resolve(call, libc::AT_FDCWD, &call.memory.path(call.args[0])?);
         let Some((path, metadata)) =
             path.and_then(|path| Some((path.clone(), path.metadata().ok()?)))
@@ -240,6 +244,9 @@ pub fn fallocate(sim: &mut Sim, call: &Call) -> Answer {
     let (mode, offset, len) = (call.int(1), call.args[2] as i64, call.args[3] as i64);
     let end =
         offset.checked_add(len).filter(|_| offset >= 0 && len > 0).ok_or(Errno(libc::EINVAL))?;
+    if status_flags(&file.handle)? & libc::O_ACCMODE == libc::O_RDONLY {
+        return fail(libc::EBADF);
+    }
     let allocates = mode & !libc::FALLOC_FL_KEEP_SIZE == 0;
     if place == Place::Data {
         sim.check_disk(call, allocates)?;
@@ -247,7 +254,9 @@ pub fn fallocate(sim: &mut Sim, call: &Call) -> Answer {
     if !allocates {
         // Holes are not modelled: the file is taken to be durable as it now is.
         sim.pass(call)?;
-        sim.hosts[call.host.0].disk.sync_file(sim.now, inode)?;
+        if place == Place::Data {
+            sim.hosts[call.host.0].disk.sync_file(sim.now, inode)?;
+        }
         return OK;
     } else if mode != 0 || end as u64 <= old {
         return OK;

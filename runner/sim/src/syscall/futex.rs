@@ -42,7 +42,10 @@ impl Sim {
     ) -> Result<FutexKey, Trouble> {
         let memory = self.processes[pid].memory;
         if !private {
-            let shared = match &mut self.processes[pid].shared {
+            // Unmapping does not stop a guest, so only a miss can be trusted.
+            let known = &mut self.processes[pid].shared;
+            known.take_if(|shared| shared.iter().any(|mapping| mapping.holds(address)));
+            let shared = match known {
                 Some(shared) => shared,
                 unknown => unknown
                     .insert(Mapping::all(pid)?.into_iter().filter(Mapping::is_shared).collect()),

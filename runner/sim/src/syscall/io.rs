@@ -2,8 +2,8 @@
 
 use std::io::BufRead;
 
-use super::{Answer, Call, Reply, Trouble, fail, file, give, socket_io};
-use crate::object::{IN, Kind, OUT, ObjectId, PIPE_CAPACITY, Place};
+use super::{Answer, Call, Reply, Trouble, fail, file, give, pipe, socket_io};
+use crate::object::{IN, Kind, OUT, ObjectId, Place};
 use crate::os::memory::{Errno, Memory};
 use crate::signal::SigInfo;
 use crate::sim::Sim;
@@ -91,7 +91,9 @@ impl Sim {
 
     pub(super) fn broken_pipe(&mut self, call: &Call, signal: bool) -> Answer {
         if signal {
-            self.send_signal(call.pid, Some(call.tid), SigInfo::plain(libc::SIGPIPE))?;
+            let info =
+                SigInfo { code: libc::SI_USER, from: call.pid, ..SigInfo::plain(libc::SIGPIPE) };
+            self.send_signal(call.pid, Some(call.tid), info)?;
         }
         match self.threads[call.tid].call.progress {
             0 => fail(libc::EPIPE),
@@ -121,16 +123,7 @@ pub fn read(sim: &mut Sim, call: &Call) -> Answer {
         Kind::Random => sim.random_bytes(&buffers),
         Kind::Input { real: false } => give(0),
         Kind::Input { real: true } => give(buffers.scatter(0, &input_line(buffers.len())?)?),
-        Kind::PipeReader { bytes, writer } => {
-            let writer = *writer;
-            let len = buffers.scatter(0, bytes.make_contiguous())?;
-            bytes.drain(..len);
-            if len == 0 && buffers.len() > 0 && sim.objects.get(writer).is_some() {
-                return sim.wait_for(call, id, false);
-            }
-            sim.notify(writer, OUT);
-            give(len)
-        }
+        &mut Kind::Pipe(end) => pipe::read(sim, call, (id, end), &buffers),
         Kind::Counter { value: 0, .. } | Kind::Timer { expired: 0, .. } => {
             sim.wait_for(call, id, false)
         }
@@ -144,7 +137,7 @@ pub fn read(sim: &mut Sim, call: &Call) -> Answer {
         Kind::Timer { expired, .. } => word(*expired).inspect(|_| *expired = 0),
         &mut Kind::Signals { set } => super::signal::read_signals(sim, call, id, set, &buffers),
         Kind::Epoll(_) => fail(libc::EINVAL),
-        Kind::File(_) | Kind::Console { .. } | Kind::PipeWriter { .. } => fail(libc::EBADF),
+        Kind::File(_) | Kind::Console { .. } => fail(libc::EBADF),
     }
 }
 
@@ -173,7 +166,7 @@ pub fn write(sim: &mut Sim, call: &Call) -> Answer {
             sim.events.push_back(Event::Output { guest, stream, bytes });
             give(len)
         }
-        &mut Kind::PipeWriter { reader } => write_pipe(sim, call, (id, reader), &buffers),
+        &mut Kind::Pipe(end) => pipe::write(sim, call, (id, end), &buffers),
         Kind::Counter { value, .. } => {
             let word = buffers.gather(0, 8)?.try_into().map_err(|_| Errno(libc::EINVAL))?;
             match value.checked_add(u64::from_le_bytes(word)) {
@@ -184,34 +177,7 @@ pub fn write(sim: &mut Sim, call: &Call) -> Answer {
             sim.notify(id, IN);
             give(8)
         }
-        Kind::Input { .. } | Kind::PipeReader { .. } => fail(libc::EBADF),
+        Kind::Input { .. } => fail(libc::EBADF),
         Kind::Timer { .. } | Kind::Signals { .. } | Kind::Epoll(_) => fail(libc::EINVAL),
-    }
-}
-
-fn write_pipe(
-    sim: &mut Sim,
-    call: &Call,
-    (id, reader): (ObjectId, ObjectId),
-    buffers: &Buffers,
-) -> Answer {
-    let Some(Kind::PipeReader { bytes, .. }) = sim.objects.get_mut(reader).map(|r| &mut r.kind)
-    else {
-        return sim.broken_pipe(call, true);
-    };
-    let (room, total) = (PIPE_CAPACITY - bytes.len(), buffers.len());
-    let progress = &mut sim.threads[call.tid].call.progress;
-    // A small write is never split, so that writers do not interleave within it.
-    if room >= total || (total > libc::PIPE_BUF && room > 0) {
-        let chunk = buffers.gather(*progress, room)?;
-        *progress += chunk.len();
-        sim.trace.bytes(&chunk);
-        bytes.extend(chunk);
-        sim.notify(reader, IN);
-    }
-    if sim.threads[call.tid].call.progress == total {
-        give(total)
-    } else {
-        sim.wait_for(call, id, false)
     }
 }

@@ -9,6 +9,7 @@ pub mod futex;
 mod host;
 mod io;
 mod open;
+pub mod pipe;
 mod poll;
 mod process;
 mod procfs;
@@ -163,6 +164,14 @@ impl Sim {
         self.objects[id].nonblocking = flags & libc::O_NONBLOCK != 0;
         self.assign(call.pid, fd, Some(id));
         Ok((fd, id))
+    }
+
+    /// Gives the guest one more descriptor for an object.
+    fn share(&mut self, call: &Call, id: ObjectId, flags: i32) -> Answer {
+        let fd = self.placeholder(call, flags)?;
+        self.objects[id].holders += 1;
+        self.assign(call.pid, fd, Some(id));
+        give(fd)
     }
 
     /// Starts the call's timeout at its first attempt. Says whether it has run out.

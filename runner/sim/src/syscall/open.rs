@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::stat::Stat;
-use super::{Answer, Call, Trouble, fail, give, procfs};
+use super::{Answer, Call, Trouble, fail, give, pipe, procfs};
 use crate::disk::Change;
 use crate::object::{Kind, OpenFile, Place};
 use crate::os::memory::Errno;
 use crate::os::{self, handle_path};
 use crate::sim::Sim;
 use crate::spec::HostId;
-use crate::world::{CLOCK_FILE, SCRATCH_DIRS};
+use crate::world::SCRATCH_DIRS;
 
 impl Sim {
     /// Turns a path of ours into the one that the host's guests see.
@@ -74,6 +74,13 @@ impl Sim {
         Ok((ours, inode))
     }
 
+    /// Guests map it for writing, but one that cut it short would crash the supervisor.
+    pub(super) fn guard_clock_file(&self, stat: Stat) -> Result<(), Errno> {
+        let is_clock =
+            (stat.device(), stat.inode()) == (self.devices.root, self.devices.clock_inode);
+        if is_clock { Err(Errno(libc::EACCES)) } else { Ok(()) }
+    }
+
     fn shut(&mut self, call: &Call, fd: i32) -> Result<(), Trouble> {
         self.assign(call.pid, fd, None);
         self.real(call, libc::SYS_close, &[fd as u64]).map(drop)
@@ -104,6 +111,9 @@ pub fn open(sim: &mut Sim, call: &Call) -> Answer {
         libc::SYS_creat => (here, a, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, b),
         _ => (a, b, c as i32, d),
     };
+    if let Some(end) = sim.threads[call.tid].call.pinned {
+        return pipe::finish_opening(sim, call, end, flags);
+    }
     // A look first: opening could block, or create or empty a file.
     let follow = if flags & libc::O_NOFOLLOW != 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
     let before = match sim.real_stat(call, directory, path, follow) {
@@ -117,15 +127,35 @@ pub fn open(sim: &mut Sim, call: &Call) -> Answer {
         }
         Err(other) => return Err(other),
     };
-    if let Some(id) = before.and_then(|stat| sim.behind_placeholder(call, stat)) {
-        // Such as /dev/stderr.
-        let fd = sim.placeholder(call, flags)?;
-        sim.objects[id].holders += 1;
-        sim.assign(call.pid, fd, Some(id));
-        return give(fd);
-    } else if before.is_some_and(|stat| stat.kind() == libc::S_IFIFO) {
-        return Err(sim.unsupported(call, " on a named pipe"));
-    } else if before.is_none() {
+    if let Some(stat) = before {
+        let (ours, exclusive) = (stat.device() == sim.devices.disks, libc::O_CREAT | libc::O_EXCL);
+        let opens =
+            flags & (libc::O_PATH | libc::O_DIRECTORY) == 0 && flags & exclusive != exclusive;
+        sim.guard_clock_file(stat)?;
+        if let Some(id) = sim.behind_placeholder(call, stat) {
+            // Such as /dev/stderr.
+            return sim.share(call, id, flags);
+        }
+        match stat.kind() {
+            libc::S_IFIFO if opens && ours => {
+                return pipe::open_named(sim, call, stat.inode(), flags);
+            }
+            libc::S_IFIFO if opens => {
+                return Err(sim.unsupported(call, " on a named pipe of the real machine"));
+            }
+            // The kernel's error would depend on whether our user owns the file.
+            libc::S_IFREG
+                if opens
+                    && !ours
+                    && stat.has_name()
+                    && flags & libc::O_ACCMODE != 0
+                    && stat.device() != sim.devices.proc =>
+            {
+                return fail(libc::EROFS);
+            }
+            _ => {}
+        }
+    } else {
         let entry = sim.entry(call, directory as i32, path)?;
         if entry.is_some_and(|entry| sim.place_of(call.host, &entry) == Place::Data) {
             sim.check_disk(call, true)?;
@@ -139,9 +169,6 @@ pub fn open(sim: &mut Sim, call: &Call) -> Answer {
     if let Some(text) = procfs::process_file(sim, call, &seen)? {
         sim.shut(call, fd)?;
         return text.map_or_else(|| fail(libc::ENOENT), |text| sim.open_text(call, &text, flags));
-    } else if &*seen == CLOCK_FILE {
-        sim.shut(call, fd)?;
-        return fail(libc::EACCES);
     }
     note_change(sim, call, (&ours, inode), before, flags)?;
     give(fd)

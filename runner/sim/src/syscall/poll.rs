@@ -10,6 +10,7 @@ use crate::task::Wait;
 const EDGE: u32 = libc::EPOLLET as u32;
 const ONE_SHOT: u32 = libc::EPOLLONESHOT as u32;
 const MOST_DESCRIPTORS: u64 = 65_536;
+const MOST_NESTED: usize = 4;
 
 fn millis(timeout: i32) -> Result<Option<u64>, Errno> {
     Ok(u64::try_from(timeout).ok().map(|millis| millis * 1_000_000))
@@ -23,6 +24,35 @@ impl Sim {
         }
         Ok(())
     }
+
+    /// A signal that the call's own mask lets through comes before its timeout.
+    fn unmasks_a_signal(&self, call: &Call) -> bool {
+        self.threads[call.tid].call.mask.is_some() && self.signalled(call.tid)
+    }
+
+    /// The longest chain of epolls from `id` down; too long if it comes to `outer`.
+    fn nesting_below(&self, id: ObjectId, outer: ObjectId) -> usize {
+        match &self.objects[id].kind {
+            _ if id == outer => MOST_NESTED,
+            Kind::Epoll(epoll) => {
+                1 + epoll
+                    .items
+                    .keys()
+                    .map(|key| self.nesting_below(key.1, outer))
+                    .max()
+                    .unwrap_or(0)
+            }
+            _ => 0,
+        }
+    }
+
+    fn nesting_above(&self, id: ObjectId) -> usize {
+        let depths = self.objects[id].watchers.iter().map(|watcher| match watcher {
+            Watcher::Epoll { epoll, .. } => 1 + self.nesting_above(*epoll),
+            Watcher::Thread(_) => 0,
+        });
+        depths.max().unwrap_or(0)
+    }
 }
 
 pub fn epoll_create(sim: &mut Sim, call: &Call) -> Answer {
@@ -33,12 +63,10 @@ pub fn epoll_create(sim: &mut Sim, call: &Call) -> Answer {
 pub fn epoll_ctl(sim: &mut Sim, call: &Call) -> Answer {
     let (id, fd) = (sim.object_of(call, call.int(0))?, call.int(2));
     let target = sim.object_of(call, fd)?;
-    let is_epoll = |id: ObjectId| matches!(sim.objects[id].kind, Kind::Epoll(_));
     match &sim.objects[target].kind {
         Kind::File(_) | Kind::Random => return fail(libc::EPERM),
         _ if target == id => return fail(libc::EINVAL),
-        // One level of nesting rules out cycles.
-        Kind::Epoll(inner) if inner.items.keys().any(|key| is_epoll(key.1)) => {
+        Kind::Epoll(_) if sim.nesting_above(id) + sim.nesting_below(target, id) > MOST_NESTED => {
             return fail(libc::ELOOP);
         }
         _ => {}
@@ -132,17 +160,20 @@ pub fn poll(sim: &mut Sim, call: &Call) -> Answer {
         true => read_timeout(call.memory, timeout, 1),
         false => millis(timeout as i32),
     })?;
-    if ready > 0 || expired {
+    sim.use_mask(call, if precise { mask } else { 0 })?;
+    if ready > 0 || expired && !sim.unmasks_a_signal(call) {
         call.memory.write(at, &entries)?;
         return give(ready);
     }
-    sim.use_mask(call, if precise { mask } else { 0 })?;
     Ok(Reply::Park { on: Wait::Objects(watched), restartable: false })
 }
 
 pub fn select(sim: &mut Sim, call: &Call) -> Answer {
     let [_, read, write, except, timeout, mask] = call.args;
-    let count = u64::try_from(call.int(0)).map_err(|_| Errno(libc::EINVAL))?.min(MOST_DESCRIPTORS);
+    // Linux looks no further than its table of descriptors, and programs pass their limit.
+    let highest = sim.processes[call.pid].fds.last_key_value().map_or(0, |(&fd, _)| fd as u64);
+    let table = (highest + 1).next_power_of_two().max(64);
+    let count = u64::try_from(call.int(0)).map_err(|_| Errno(libc::EINVAL))?.min(table);
     let (mut watched, mut ready, mut answers) = (Vec::new(), 0, Vec::new());
     for (at, events) in [(read, IN | HUP | ERR), (write, OUT | ERR), (except, 0)] {
         let mut set =
@@ -171,7 +202,7 @@ pub fn select(sim: &mut Sim, call: &Call) -> Answer {
         // Linux ignores a timeout that it cannot write back.
         let _ = call.memory.put_words(timeout, time_words(left, unit));
     }
-    if ready > 0 || expired {
+    if ready > 0 || expired && !sim.unmasks_a_signal(call) {
         answers.iter().try_for_each(|(at, set)| call.memory.write(*at, set))?;
         return give(ready);
     }

@@ -94,7 +94,7 @@ pub fn exit(sim: &mut Sim, call: &Call) -> Answer {
     sim.note_call(call.tid, 0);
     let word = sim.threads[call.tid].clear_tid;
     if word != 0 && call.memory.put_int(word, 0).is_ok() {
-        let key = sim.futex_key(call.pid, word, true)?;
+        let key = sim.futex_key(call.pid, word, false)?;
         sim.futex_wake(key, 1, u32::MAX);
     }
     if call.tid == call.pid {

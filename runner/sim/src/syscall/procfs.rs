@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::path::Path;
 
 use super::host::{KERNEL_RELEASE, MEMORY};
-use super::{Call, Trouble};
+use super::{Answer, Call, Reply, Trouble, give};
 use crate::clock::{EPOCH, SECOND};
+use crate::object::Kind;
 use crate::os::GUEST_ID;
 use crate::sim::Sim;
 use crate::task::{Mapping, Pid};
@@ -69,17 +70,16 @@ pub fn process_file(
     call: &Call,
     path: &str,
 ) -> Result<Option<Option<String>>, Trouble> {
-    let Some((pid, rest)) = path.strip_prefix("/proc/").and_then(|path| path.split_once('/'))
-    else {
-        return Ok(None);
-    };
+    let Some(path) = path.strip_prefix("/proc/") else { return Ok(None) };
+    let (tid, rest) = path.split_once('/').unwrap_or((path, ""));
+    let pid = tid.parse().ok().and_then(|tid| Some(sim.threads.get(tid)?.pid));
+    let own = |&pid: &Pid| sim.processes[pid].guest == sim.processes[call.pid].guest;
+    let Some(pid) = pid.filter(own) else { return Ok(Some(None)) };
     let name = rest.rsplit('/').next().unwrap_or(rest);
     let names_thread = name.parse::<u32>().is_ok() && rest.starts_with("task/");
-    if names_thread || matches!(name, "cmdline" | "environ" | "comm" | "fd" | "task") {
+    if names_thread || matches!(name, "" | "cmdline" | "environ" | "comm" | "fd" | "task") {
         return Ok(None);
     }
-    let pid: Option<Pid> = pid.parse().ok().and_then(|tid| Some(sim.threads.get(tid)?.pid));
-    let Some(pid) = pid else { return Ok(Some(None)) };
     let process = &sim.processes[pid];
     let comm = std::fs::read(format!("/proc/{pid}/comm"))?;
     let comm = String::from_utf8_lossy(comm.trim_ascii_end());
@@ -111,6 +111,40 @@ pub fn process_file(
         "cgroup" => "0::/\n".into(),
         _ => return Ok(Some(None)),
     })))
+}
+
+/// A descriptor's link would show its placeholder, and that one's real inode.
+pub fn readlink(sim: &mut Sim, call: &Call) -> Answer {
+    let [a, b, c, d, ..] = call.args;
+    let [directory, path, out, room] = match call.number {
+        libc::SYS_readlink => [libc::AT_FDCWD as u64, a, b, c],
+        _ => [a, b, c, d],
+    };
+    let name = call.memory.path(path)?;
+    let numbered = name.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok());
+    if numbered.is_none() || room as i32 <= 0 {
+        return Ok(Reply::Native);
+    }
+    let link = sim.real_stat(call, directory, path, libc::AT_SYMLINK_NOFOLLOW)?;
+    let target = match sim.real_stat(call, directory, path, 0) {
+        Ok(target) if link.device() == sim.devices.proc && target.is_placeholder(sim) => target,
+        Err(abort @ Trouble::Abort(_)) => return Err(abort),
+        _ => return Ok(Reply::Native),
+    };
+    // Of another process's objects it learns nothing.
+    let object = sim.behind_placeholder(call, target);
+    let inode = object.map_or(0, |id| sim.stat_of_object(call, id)[1]);
+    let text = match object.map(|id| &sim.objects[id].kind) {
+        None | Some(Kind::Socket(_)) => format!("socket:[{inode}]"),
+        Some(Kind::Counter { .. }) => "anon_inode:[eventfd]".into(),
+        Some(Kind::Timer { .. }) => "anon_inode:[timerfd]".into(),
+        Some(Kind::Signals { .. }) => "anon_inode:[signalfd]".into(),
+        Some(Kind::Epoll(_)) => "anon_inode:[eventpoll]".into(),
+        Some(_) => format!("pipe:[{inode}]"),
+    };
+    let len = text.len().min(room as u32 as usize);
+    call.memory.write(out, &text.as_bytes()[..len])?;
+    give(len)
 }
 
 /// The JVM finds its first thread's stack by it.

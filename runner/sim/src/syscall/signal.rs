@@ -29,15 +29,6 @@ pub fn sigaction(sim: &mut Sim, call: &Call) -> Answer {
     Ok(Reply::Native)
 }
 
-impl Sim {
-    fn mask_changed(&mut self, call: &Call, mask: u64) {
-        self.threads[call.tid].mask = mask;
-        if !self.processes[call.pid].pending.is_empty() {
-            self.nudge(call.pid);
-        }
-    }
-}
-
 pub fn sigprocmask(sim: &mut Sim, call: &Call) -> Answer {
     let old = sim.threads[call.tid].mask;
     if call.args[1] != 0 {
@@ -50,7 +41,7 @@ pub fn sigprocmask(sim: &mut Sim, call: &Call) -> Answer {
                 _ => return fail(libc::EINVAL),
             };
         sim.threads[call.tid].tracee.set_mask(mask)?;
-        sim.mask_changed(call, mask);
+        sim.mask_changed(call.tid, mask);
     }
     call.memory.offer_words(call.args[2], [old])?;
     OK
@@ -61,7 +52,7 @@ pub fn sigreturn(sim: &mut Sim, call: &Call) -> Answer {
     let restored = tracee.invoke(call.number, &[])?;
     tracee.load()?;
     let mask = tracee.mask()?;
-    sim.mask_changed(call, mask);
+    sim.mask_changed(call.tid, mask);
     give(restored)
 }
 
@@ -105,7 +96,7 @@ fn message(
     };
     match signal {
         0 => Ok(None),
-        1..=64 => Ok(Some(SigInfo { signal, code, from: call.pid, value })),
+        1..=64 => Ok(Some(SigInfo { signal, code, from: call.pid, value, overrun: 0 })),
         _ => Err(Errno(libc::EINVAL)),
     }
 }
@@ -155,6 +146,7 @@ pub fn signalfd(sim: &mut Sim, call: &Call) -> Answer {
         old @ Kind::Signals { .. } => *old = kind,
         _ => return fail(libc::EINVAL),
     }
+    sim.nudge(call.pid);
     give(call.int(0))
 }
 
@@ -165,15 +157,22 @@ pub fn read_signals(
     set: u64,
     buffers: &Buffers,
 ) -> Answer {
-    let mut record = [0; 32];
-    if buffers.len() < size_of_val(&record) {
+    const RECORD: usize = 128;
+    if buffers.len() < RECORD {
         return fail(libc::EINVAL);
     }
-    let Some(info) = sim.dequeue_signal(call.tid, set) else {
-        return sim.wait_for(call, id, false);
-    };
-    record[..5].copy_from_slice(&[info.signal, 0, info.code, info.from, GUEST_ID as i32]);
-    record[10..13].fill(info.value as i32);
-    record[13] = (info.value >> 32) as i32;
-    give(buffers.scatter(0, record.map(i32::to_le_bytes).as_flattened())?)
+    let mut done = 0;
+    while let Some(info) =
+        sim.dequeue_signal(call.tid, if done + RECORD <= buffers.len() { set } else { 0 })
+    {
+        let mut record = [0; RECORD / 4];
+        record[..5].copy_from_slice(&[info.signal, 0, info.code, info.from, GUEST_ID as i32]);
+        if info.code == libc::SI_TIMER {
+            (record[6], record[8]) = (info.from, info.overrun);
+        }
+        record[10..13].fill(info.value as i32);
+        record[13] = (info.value >> 32) as i32;
+        done += buffers.scatter(done, record.map(i32::to_le_bytes).as_flattened())?;
+    }
+    if done == 0 { sim.wait_for(call, id, false) } else { give(done) }
 }

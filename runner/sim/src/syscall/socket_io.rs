@@ -9,7 +9,7 @@ use crate::net::address::{Address, write_sized};
 use crate::net::datagram::LARGEST;
 use crate::net::stream::Phase;
 use crate::net::{Socket, State};
-use crate::object::ObjectId;
+use crate::object::{OUT, ObjectId};
 use crate::os::memory::Errno;
 use crate::sim::Sim;
 
@@ -49,8 +49,13 @@ pub fn send(
         return Err(sim.unsupported(call, " with urgent data"));
     }
     let (signal, total) = (flags & libc::MSG_NOSIGNAL == 0, buffers.len());
+    let (impatient, progress) =
+        (flags & libc::MSG_DONTWAIT != 0, sim.threads[call.tid].call.progress);
     let socket = sim.socket_mut(id)?;
     let networked = !socket.unix;
+    if progress > 0 && socket.error != 0 {
+        return give(progress);
+    }
     match socket.take_error() {
         Err(Errno(libc::EPIPE)) => return sim.broken_pipe(call, signal),
         other => other?,
@@ -62,20 +67,24 @@ pub fn send(
         State::Stream(stream) if !stream.write_closed => (sim.room(id, stream), None),
         _ => return sim.broken_pipe(call, signal),
     };
-    if room > 0 {
+    let to = match (peer, to) {
+        (None, _) => None,
+        (Some(_), Some(to)) => Some(sim.destination(call, to)?),
+        (Some(peer), None) => Some(peer.ok_or(Errno(libc::EDESTADDRREQ))?),
+    };
+    if to.as_ref().is_some_and(|to| sim.holds_up(id, to)) {
+        return sim.wait_on_socket(call, id, libc::SO_SNDTIMEO, impatient);
+    } else if room > 0 {
         if networked && sim.stands_before(call, IoKind::Send, None) {
             return Ok(Reply::Hold);
         }
-        let bytes = buffers.gather(sim.threads[call.tid].call.progress, room)?;
+        let bytes = buffers.gather(progress, room)?;
         sim.threads[call.tid].call.progress += bytes.len();
         sim.trace.bytes(&bytes);
-        match (peer, to) {
-            (None, _) if bytes.is_empty() => {}
-            (None, _) => sim.send_bytes(id, bytes),
-            (Some(_), Some(to)) => sim.send_datagram(id, sim.destination(call, to)?, bytes)?,
-            (Some(peer), None) => {
-                sim.send_datagram(id, peer.ok_or(Errno(libc::EDESTADDRREQ))?, bytes)?
-            }
+        match to {
+            None if bytes.is_empty() => {}
+            None => sim.send_bytes(id, bytes),
+            Some(to) => sim.send_datagram(id, to, bytes)?,
         }
         if networked {
             sim.stands_after(call, IoKind::Send, None);
@@ -84,7 +93,7 @@ pub fn send(
     if sim.threads[call.tid].call.progress == total {
         return give(total);
     }
-    sim.wait_on_socket(call, id, libc::SO_SNDTIMEO, flags & libc::MSG_DONTWAIT != 0)
+    sim.wait_on_socket(call, id, libc::SO_SNDTIMEO, impatient)
 }
 
 pub fn receive(
@@ -129,6 +138,7 @@ pub fn receive(
             *envelope = Some((from.clone(), len < whole));
             if !peek {
                 mailbox.letters.pop_front();
+                std::mem::take(&mut mailbox.held_up).into_iter().for_each(|id| sim.notify(id, OUT));
             }
             (if flags & libc::MSG_TRUNC != 0 { whole } else { len }, false)
         }

@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
 use super::{Answer, Call, OK, Trouble, fail, give, read_time, time_words};
 use crate::clock::EPOCH;
 use crate::object::{Kind, ObjectId};
+use crate::os::memory::Errno;
 use crate::os::vdso::SCRATCH_ADDRESS;
 use crate::os::{GUEST_ID, handle_path};
 use crate::sim::Sim;
@@ -20,12 +21,20 @@ const BLOCK: u64 = 4096;
 pub struct Stat([u64; 18]);
 
 impl Stat {
-    fn device(self) -> u64 {
+    pub fn device(self) -> u64 {
         self.0[0]
     }
 
     pub fn inode(self) -> u64 {
         self.0[1]
+    }
+
+    pub fn has_name(self) -> bool {
+        self.0[2] > 0
+    }
+
+    pub fn is_placeholder(self, sim: &Sim) -> bool {
+        self.kind() == libc::S_IFSOCK && self.device() != sim.devices.disks
     }
 
     fn mode(self) -> u32 {
@@ -55,7 +64,7 @@ impl Sim {
 
     /// The object whose placeholder this is, if it is one of the process's.
     pub(super) fn behind_placeholder(&self, call: &Call, stat: Stat) -> Option<ObjectId> {
-        if stat.kind() != libc::S_IFSOCK || stat.device() == self.devices.disks {
+        if !stat.is_placeholder(self) {
             return None;
         }
         let is_it = |fd: i32| {
@@ -77,7 +86,7 @@ impl Sim {
         let (on_disk, regular) =
             (real.device() == self.devices.disks, real.kind() == libc::S_IFREG);
         let from_machine = regular
-            && real.0[2] > 0
+            && real.has_name()
             && ![self.devices.root, self.devices.proc].contains(&real.device());
         let [seconds, nanos] = match on_disk {
             // Caches, such as Python's, are valid only while their sources keep their times.
@@ -85,7 +94,8 @@ impl Sim {
             false => time_words(EPOCH, 1),
             true => time_words(disk.modified.get(&real.inode()).copied().unwrap_or(EPOCH), 1),
         };
-        let links = if on_disk { real.0[2] - disk.hidden_links(real.inode()) } else { 1 };
+        let links =
+            if on_disk { real.0[2].saturating_sub(disk.hidden_links(real.inode())) } else { 1 };
         let size = if real.kind() == libc::S_IFDIR { BLOCK } else { real.size() };
         let owner = if on_disk { u64::from(GUEST_ID) } else { 0 };
         let (inode, mode) =
@@ -107,15 +117,22 @@ impl Sim {
         words
     }
 
-    fn stat_of_object(&mut self, call: &Call, id: ObjectId) -> [u64; 18] {
-        let mode = match self.objects[id].kind {
-            Kind::Socket(_) => libc::S_IFSOCK | 0o777,
-            Kind::PipeReader { .. } | Kind::PipeWriter { .. } => libc::S_IFIFO | 0o600,
-            Kind::Input { .. } | Kind::Console { .. } => libc::S_IFIFO | 0o600,
-            _ => 0o600,
+    pub(super) fn stat_of_object(&mut self, call: &Call, id: ObjectId) -> [u64; 18] {
+        // No real device has these numbers.
+        let (objects, pipes) = (0, u64::MAX);
+        let (device, inode, mode) = match self.objects[id].kind {
+            Kind::Socket(_) => (objects, id as u64, libc::S_IFSOCK | 0o777),
+            Kind::Pipe(end) => match self.pipes[end.pipe].inode {
+                Some(inode) => (self.devices.disks, inode, libc::S_IFIFO | 0o600),
+                None => (pipes, end.pipe as u64, libc::S_IFIFO | 0o600),
+            },
+            Kind::Input { .. } | Kind::Console { .. } => {
+                (objects, id as u64, libc::S_IFIFO | 0o600)
+            }
+            _ => (objects, id as u64, 0o600),
         };
         let mut words = [0; 18];
-        (words[1], words[3]) = (id as u64, mode.into());
+        words[..4].copy_from_slice(&[device, inode, 1, mode.into()]);
         self.scrub(call, Stat(words))
     }
 }
@@ -156,7 +173,10 @@ pub fn statfs(sim: &mut Sim, call: &Call) -> Answer {
 pub fn getdents64(sim: &mut Sim, call: &Call) -> Answer {
     let id = sim.object_of(call, call.int(0))?;
     let fresh = match &sim.objects[id].kind {
-        Kind::File(file) if file.is_directory => (&file.handle).stream_position()? == 0,
+        Kind::File(file) if file.is_directory => {
+            // It has no position if it was opened with `O_PATH`.
+            (&file.handle).stream_position().map_err(|_| Errno(libc::EBADF))? == 0
+        }
         _ => return fail(libc::ENOTDIR),
     };
     let listing = if fresh { Some(list(sim, call, id)?) } else { None };
@@ -190,6 +210,7 @@ fn list(sim: &mut Sim, call: &Call, id: ObjectId) -> Result<Vec<Vec<u8>>, Troubl
             kind if kind.is_dir() => libc::DT_DIR,
             kind if kind.is_symlink() => libc::DT_LNK,
             kind if kind.is_socket() => libc::DT_SOCK,
+            kind if kind.is_fifo() => libc::DT_FIFO,
             kind if kind.is_file() && !file.path.starts_with("/dev") => libc::DT_REG,
             _ => libc::DT_UNKNOWN,
         };

@@ -3,8 +3,8 @@
 use libc::{EINVAL, ENOSYS, EOPNOTSUPP, EPERM};
 
 use super::{Answer, Call};
-use super::{descriptor, directory, file, futex, host, io, open, poll, process, signal};
-use super::{socket, socket_io, socket_option, stat, time, wait};
+use super::{descriptor, directory, file, futex, host, io, open, pipe, poll, process, signal};
+use super::{procfs, socket, socket_io, socket_option, stat, time, wait};
 use crate::os::seccomp::{self, Rule};
 use crate::sim::Sim;
 
@@ -35,7 +35,7 @@ const TABLE: &[(i64, &str, Class)] = table! {
     SYS_getresuid SYS_getresgid SYS_setuid SYS_setgid SYS_setreuid SYS_setregid SYS_setresuid
     SYS_setresgid SYS_setfsuid SYS_setfsgid SYS_setgroups SYS_capget SYS_capset SYS_umask
     SYS_pread64 SYS_preadv SYS_lseek SYS_fadvise64 SYS_readahead SYS_sync_file_range
-    SYS_access SYS_faccessat SYS_faccessat2 SYS_readlink SYS_readlinkat SYS_getcwd SYS_chdir
+    SYS_access SYS_faccessat SYS_faccessat2 SYS_getcwd SYS_chdir
     SYS_fchdir SYS_chmod SYS_fchmod SYS_fchmodat SYS_chown SYS_fchown SYS_lchown SYS_fchownat
         => Native,
 
@@ -66,7 +66,7 @@ const TABLE: &[(i64, &str, Class)] = table! {
     SYS_fcntl => Emulated(descriptor::fcntl),
     SYS_flock => Emulated(descriptor::flock),
     SYS_ioctl => Emulated(descriptor::ioctl),
-    SYS_pipe SYS_pipe2 => Emulated(descriptor::pipe),
+    SYS_pipe SYS_pipe2 => Emulated(pipe::pipe),
     SYS_eventfd SYS_eventfd2 => Emulated(descriptor::eventfd),
     SYS_read SYS_readv => Emulated(io::read),
     SYS_write SYS_writev SYS_pwrite64 SYS_pwritev => Emulated(io::write),
@@ -79,6 +79,7 @@ const TABLE: &[(i64, &str, Class)] = table! {
     SYS_fallocate => Emulated(file::fallocate),
     SYS_stat SYS_lstat SYS_fstat SYS_newfstatat => Emulated(stat::stat),
     SYS_statfs SYS_fstatfs => Emulated(stat::statfs),
+    SYS_readlink SYS_readlinkat => Emulated(procfs::readlink),
     SYS_getdents64 => Emulated(stat::getdents64),
     SYS_utime SYS_utimes SYS_futimesat SYS_utimensat => Emulated(stat::set_times),
     SYS_mkdir SYS_mkdirat SYS_symlink SYS_symlinkat SYS_link SYS_linkat SYS_mknod SYS_mknodat

@@ -102,7 +102,7 @@ impl Sim {
         flags: u64,
     ) -> Answer {
         let [[a, b], [c, d]] =
-            self.setting(id).map(|nanos| time_words(nanos.next_multiple_of(unit), unit));
+            self.setting(id).map(|nanos| time_words(nanos.saturating_add(unit - 1), unit));
         if new != 0 {
             let setting =
                 [read_time(call.memory, new, unit)?, read_time(call.memory, new + 16, unit)?];
@@ -126,7 +126,8 @@ pub fn alarm(sim: &mut Sim, call: &Call) -> Answer {
     let id = sim.alarm_ticker(call);
     let [_, left] = sim.setting(id);
     sim.set_ticker(id, [0, u64::from(call.args[0] as u32) * SECOND], false);
-    give(left.div_ceil(SECOND))
+    // To the nearest second, but 0 would say that there was no alarm.
+    give((left.saturating_add(SECOND / 2) / SECOND).max(left.min(1)))
 }
 
 pub fn itimer(sim: &mut Sim, call: &Call) -> Answer {
@@ -151,10 +152,13 @@ pub fn timer_create(sim: &mut Sim, call: &Call) -> Answer {
     let effect = match notify {
         libc::SIGEV_NONE => Effect::Nothing,
         _ if !(1..=64).contains(&signal) => return fail(libc::EINVAL),
+        libc::SIGEV_THREAD_ID if !sim.processes[call.pid].threads.contains(&(thread as i32)) => {
+            return fail(libc::EINVAL);
+        }
         _ => Effect::Signal {
             pid: call.pid,
             thread: (notify == libc::SIGEV_THREAD_ID).then_some(thread as i32),
-            info: SigInfo { signal, code: libc::SI_TIMER, from: index, value },
+            info: SigInfo { signal, code: libc::SI_TIMER, from: index, value, overrun: 0 },
         },
     };
     call.memory.put_int(call.args[2], index)?;
@@ -171,7 +175,7 @@ pub fn timer(sim: &mut Sim, call: &Call) -> Answer {
     match call.number {
         libc::SYS_timer_settime => sim.swap_setting(call, id, [b, c], 1, a),
         libc::SYS_timer_gettime => sim.swap_setting(call, id, [0, a], 1, 0),
-        libc::SYS_timer_getoverrun => OK,
+        libc::SYS_timer_getoverrun => give(sim.tickers[id].overrun),
         _ => {
             *slot = None;
             sim.drop_ticker(id);

@@ -23,7 +23,7 @@ pub fn child_info(from: Pid, report: Report) -> SigInfo {
         Report::Stopped(signal) => (libc::CLD_STOPPED, signal),
         Report::Continued => (libc::CLD_CONTINUED, libc::SIGCONT),
     };
-    SigInfo { signal: libc::SIGCHLD, code, from, value: status as u64 }
+    SigInfo { signal: libc::SIGCHLD, code, from, value: status as u64, overrun: 0 }
 }
 
 pub fn wait(sim: &mut Sim, call: &Call) -> Answer {
