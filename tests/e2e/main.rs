@@ -2,5 +2,7 @@
 
 mod check;
 mod fetch;
+mod fidelity;
+mod isolation;
 mod keys;
 mod support;

@@ -1,0 +1,153 @@
+//! Guest programs give the same results on the real kernel and under the supervisor.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::support::{Ran, faultgate, run};
+
+/// A directory with one of `tests/guests`, built if its language needs that.
+pub fn guest(source: &str) -> TempDir {
+    let dir = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/guests").join(source);
+    let build: &[&str] = match source.rsplit('.').next() {
+        Some("c") => &["cc", "-O1", "-pthread", "-o", "guest"],
+        Some("go") => &["go", "build", "-o", "guest"],
+        Some("java") => &["javac", "-d", "."],
+        _ => return fs::copy(path, dir.path().join(source)).map(|_| dir).unwrap(),
+    };
+    let mut compiler = Command::new(build[0]);
+    compiler.env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"));
+    let built = compiler.args(&build[1..]).arg(path).current_dir(&dir).output();
+    let built = built.unwrap_or_else(|error| panic!("this test needs {}: {error}", build[0]));
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    dir
+}
+
+fn exec(dir: &TempDir, seed: u64, argv: &[&str]) -> Ran {
+    let seed = seed.to_string();
+    run(faultgate(dir.path()).args(["--json", "exec", "--seed", &seed, "--"]).args(argv))
+}
+
+/// Guests end with the line `done`, so that two runs which both fail early do not agree.
+#[track_caller]
+fn agrees(source: &str, argv: &[&str], least_lines: usize) {
+    let (dir, home) = (guest(source), TempDir::new().unwrap());
+    let mut native = Command::new("/usr/bin/env");
+    native.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", home.path());
+    let native = run(native.args(argv).current_dir(&dir).stdin(Stdio::null())).exits(0).stdout;
+    assert!(native.ends_with("\ndone\n") && native.lines().count() >= least_lines, "{native}");
+
+    // The last run is from another directory.
+    let copy = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    run(Command::new("cp").arg("-a").arg(dir.path().join(".")).arg(copy.path())).exits(0);
+    let hashes = [(&dir, 2), (&dir, 3), (&dir, 1), (&copy, 1)].map(|(dir, seed)| {
+        let ran = exec(dir, seed, argv).exits(0).json();
+        let supervised = ran["stdout"].as_str().unwrap();
+        for (supervised, native) in supervised.lines().zip(native.lines()) {
+            assert_eq!(supervised, native, "supervised (left) with seed {seed}, and native");
+        }
+        assert_eq!(supervised, native);
+        ran["trace_hash"].as_str().unwrap().to_owned()
+    });
+    assert_eq!(hashes[2], hashes[3], "one seed gave two traces");
+    assert_ne!(hashes[1], hashes[2], "two seeds gave one trace");
+}
+
+#[test]
+fn c_threads() {
+    agrees("threads.c", &["./guest"], 30);
+}
+
+#[test]
+fn c_processes() {
+    agrees("processes.c", &["./guest"], 35);
+}
+
+#[test]
+fn c_signals() {
+    agrees("signals.c", &["./guest"], 60);
+}
+
+#[test]
+fn c_timers() {
+    agrees("timers.c", &["./guest"], 40);
+}
+
+#[test]
+fn c_pipes_and_polling() {
+    agrees("readiness.c", &["./guest"], 70);
+}
+
+#[test]
+fn c_files_and_locks() {
+    agrees("files.c", &["./guest"], 70);
+}
+
+#[test]
+fn c_sockets() {
+    agrees("sockets.c", &["./guest"], 85);
+}
+
+#[test]
+fn shell_pipelines() {
+    agrees("pipelines.sh", &["bash", "pipelines.sh"], 20);
+}
+
+#[test]
+fn python() {
+    agrees("concurrency.py", &["/usr/bin/python3", "concurrency.py"], 12);
+}
+
+#[test]
+fn go() {
+    agrees("services.go", &["./guest"], 13);
+}
+
+#[test]
+fn java() {
+    agrees("Services.java", &["java", "-XX:-UsePerfData", "-Xmx64m", "-cp", ".", "Services"], 15);
+}
+
+#[test]
+fn the_seed_decides_the_interleaving() {
+    let dir = guest("interleave.c");
+    let order = |seed| {
+        let ran = exec(&dir, seed, &["./guest"]).exits(0).json();
+        ran["stdout"].as_str().unwrap().to_owned()
+    };
+    let orders: Vec<_> = (0..8).map(order).collect();
+    for (seed, seen) in (0..).zip(&orders) {
+        assert_eq!(order(seed), *seen);
+        assert!("abcd".chars().all(|letter| seen.matches(letter).count() == 20), "{seen}");
+    }
+    assert_eq!(orders.iter().collect::<BTreeSet<_>>().len(), orders.len(), "{orders:#?}");
+}
+
+fn runaway(how: &str) -> Ran {
+    exec(&guest("runaway.c"), 0, &["./guest", how]).exits(3)
+}
+
+#[test]
+fn a_spin_loop_is_named() {
+    runaway("spin").says("guest on n1 spins at").says("/work/guest+0x");
+}
+
+#[test]
+fn a_fork_bomb_is_named() {
+    runaway("fork").says("more than 256 processes");
+}
+
+#[test]
+fn a_deadlock_is_named() {
+    runaway("deadlock").says("deadlock").says("guest on n1 in futex");
+    runaway("sleep").says("deadlock").says("guest on n1 in clock_nanosleep");
+}
+
+#[test]
+fn an_unsupported_call_is_named() {
+    runaway("unsupported").says("guest on n1 made the unsupported system call msgget");
+}
