@@ -55,6 +55,15 @@ static void posix_timers(void) {
     SHOW(timer_delete(timer));
     SHOW(timer_settime(timer, 0, &soon, NULL));
 
+    // Two that share a signal must both be heard.
+    event.sigev_signo = SIGRTMIN + 1, set = mask(SIG_BLOCK, SIGRTMIN + 1);
+    for (int i = 0; i < 2; i++) {
+        timer_create(CLOCK_MONOTONIC, &event, &timer);
+        timer_settime(timer, 0, &soon, NULL);
+    }
+    usleep(10000);
+    for (int i = 0; i < 2; i++) SHOW(sigwaitinfo(&set, NULL) == SIGRTMIN + 1);
+
     sem_init(&rang, 0, 0);
     event = (struct sigevent){.sigev_notify = SIGEV_THREAD, .sigev_value.sival_ptr = &rang};
     event.sigev_notify_function = post;

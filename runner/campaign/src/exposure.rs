@@ -63,13 +63,12 @@ pub fn check_for_secrets(dir: &Path) -> Result<(), String> {
             }
             match entry.metadata() {
                 Ok(found) if found.is_dir() => unvisited.push(entry.path()),
-                Ok(found) if found.is_file() && (1..=LARGEST_KEY).contains(&found.size()) => {
-                    if is_signing_key(&entry.path()).unwrap_or(false) {
-                        return Err(format!(
-                            "would show guests the key {}",
-                            entry.path().display()
-                        ));
-                    }
+                Ok(found)
+                    if found.is_file()
+                        && (1..=LARGEST_KEY).contains(&found.size())
+                        && is_signing_key(&entry.path()).unwrap_or(false) =>
+                {
+                    return Err(format!("would show guests the key {}", entry.path().display()));
                 }
                 _ => {}
             }

@@ -36,7 +36,8 @@ impl Sim {
         {
             return Err(Abort::Watchdog(format!("over the wall_per_scenario bound of {wall:?}")));
         }
-        let mut resident = 0;
+        // Our own counts too: what guests write without syncing is kept here.
+        let mut resident = numbers(&fs::read_to_string("/proc/self/statm")?)[1] * PAGE;
         for (pid, process) in self.processes.iter() {
             if process.is_alive() && process.memory == pid {
                 resident += numbers(&fs::read_to_string(format!("/proc/{pid}/statm"))?)[1] * PAGE;

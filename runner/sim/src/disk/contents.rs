@@ -149,7 +149,8 @@ impl Contents {
             .collect();
         let (growth_cut, part) = draw(&appends.iter().map(|(order, _)| *order).collect::<Vec<_>>());
 
-        let mut history: BTreeMap<u64, Vec<(u64, u64, &[u8])>> = BTreeMap::new();
+        // For each sector its writes, as (place, offset, overwritten bytes).
+        let mut history: BTreeMap<u64, Vec<_>> = BTreeMap::new();
         for write in &self.writes {
             for (at, old) in by_sector(write.offset, &write.old) {
                 history.entry(at / SECTOR).or_default().push((write.stamp.order, at, old));
