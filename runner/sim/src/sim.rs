@@ -18,6 +18,7 @@ use crate::spec::{Abort, Event, Limits, Spec};
 use crate::syscall::futex::Futexes;
 use crate::syscall::pipe::Pipe;
 use crate::syscall::table::Calls;
+use crate::syscall::time::POLLING_SLACKS;
 use crate::table::Table;
 use crate::task::{Process, Thread, Tid};
 use crate::timers::{Ticker, Timers};
@@ -56,6 +57,7 @@ pub struct Sim {
     pub(crate) rng: Rng,
     /// What guests get when they ask for randomness.
     pub(crate) entropy: Rng,
+    pub(crate) polling_slack: u64,
     pub(crate) hosts: Vec<Host>,
     pub(crate) processes: Table<Process>,
     pub(crate) threads: Table<Thread>,
@@ -115,6 +117,7 @@ impl Sim {
             now: 0,
             rng: Rng::new(spec.seed.derive("schedule", 0)),
             entropy: Rng::new(spec.seed.derive("entropy", 0)),
+            polling_slack: *Rng::new(spec.seed.derive("slack", 0)).pick(&POLLING_SLACKS),
             hosts,
             processes: Table::default(),
             threads: Table::default(),

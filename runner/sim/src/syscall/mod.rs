@@ -19,7 +19,7 @@ mod socket_io;
 mod socket_option;
 mod stat;
 pub mod table;
-mod time;
+pub mod time;
 pub mod wait;
 
 use std::rc::Rc;

@@ -9,9 +9,13 @@ use crate::sim::Sim;
 use crate::task::Wait;
 use crate::timers::{Effect, TickerId};
 
-/// A sleep overshoots by this much, as on a busy machine. It also thins out programs that poll
-/// with sleeps of a few microseconds, such as Go's monitor thread.
-const SLEEP_SLACK: std::ops::RangeInclusive<u64> = 50_000..=1_000_000;
+/// Every sleep overshoots by at least the kernel's default slack, and by up to four times that.
+const SLACK: u64 = 50_000;
+/// A sleep shorter than this is a program polling, as Go's monitor thread does. Those make up a
+/// quarter of all stops, so they overshoot as on a busy machine: by up to one of the amounts
+/// below, which the seed picks for the whole run.
+const POLLING: u64 = 100_000;
+pub const POLLING_SLACKS: [u64; 4] = [500_000, 5_000_000, 10_000_000, 10_000_000];
 
 pub fn read_clock(sim: &mut Sim, call: &Call) -> Answer {
     sim.clock_was_read(call.host);
@@ -54,7 +58,9 @@ pub fn sleep(sim: &mut Sim, call: &Call) -> Answer {
         remainder = 0;
     }
     let length = |sim: &mut Sim| {
-        Ok(Some(read_time(call.memory, request, 1)?.saturating_add(sim.rng.within(SLEEP_SLACK))))
+        let asked = read_time(call.memory, request, 1)?;
+        let most = if asked < POLLING { sim.polling_slack } else { 4 * SLACK };
+        Ok(Some(asked.saturating_add(sim.rng.within(SLACK..=most))))
     };
     if sim.timed_out(call, length)? {
         return OK;
