@@ -60,7 +60,7 @@ mod tests {
         assert_eq!(scenarios_needed(0, 0.01, 0.95), Some(299));
         assert_eq!(scenarios_needed(1, 0.01, 0.95), Some(473));
         assert_eq!(scenarios_needed(1, 0.05, 0.95), Some(93));
-        assert_eq!(scenarios_needed(1, 0.055, 0.95), Some(85));
+        assert_eq!(scenarios_needed(1, 0.075, 0.95), Some(62));
         assert_eq!(scenarios_needed(1, 0.005, 0.99), Some(1325));
         assert_eq!(scenarios_needed(1, 1e-9, 0.95), None);
     }

@@ -43,6 +43,12 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The default size of the estimate phase: the least that meets `theta_p` with one
+    /// inconclusive scenario. `None` if no plan is long enough.
+    pub fn estimate_scenarios(&self) -> Option<u32> {
+        crate::bound::scenarios_needed(1, self.theta_p, self.confidence)
+    }
+
     /// `name` stands for the policy in messages and evidence.
     pub fn parse(name: &str, text: &str) -> Result<Self, FileError> {
         Ok(Self { name: name.into(), ..toml_file::parse(name, text)? })

@@ -10,7 +10,7 @@ use faultgate_campaign::{Abort, Halt, Image, Loaded, Pool};
 use faultgate_corpus::Seed;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::record::{Details, Record, Slot};
-use faultgate_policies::{Budget, Decision, Plan, decide, default_seed, plan};
+use faultgate_policies::{Budget, Decision, Plan, Verdict, decide, default_seed, plan};
 
 use crate::evidence::{self, Evidence, Signer, Timings};
 use crate::exit::{Exit, Stop};
@@ -113,7 +113,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         seed,
         subjects: &image.subjects,
         fingerprint: &fingerprint,
-        details: &explain(&pool, &plan, &records, &decision),
+        details: &explain(&pool, &plan, &records, &decision)?,
         timings: Timings {
             started_unix_seconds: started
                 .duration_since(SystemTime::UNIX_EPOCH)
@@ -165,27 +165,27 @@ fn explain(
     plan: &Plan,
     records: &[Record],
     decision: &Decision,
-) -> BTreeMap<Slot, Details> {
+) -> Result<BTreeMap<Slot, Details>, Stop> {
     let examples = evidence::examples(decision);
     let wanted: Vec<_> =
         plan.iter().filter(|planned| examples.contains(&planned.slot)).cloned().collect();
-    let mut all = BTreeMap::new();
+    let (mut all, mut troubles) = (BTreeMap::new(), Vec::new());
     let result = pool.run(&wanted, true, |record, details| {
         if records.contains(&record) {
             all.extend(details.map(|details| (record.slot, details)));
         } else {
-            eprintln!(
-                "warning: scenario {} went differently a second time, so its logs are left out",
-                record.slot
-            );
+            troubles.push(format!("scenario {} went differently a second time", record.slot));
         }
     });
     if let Err(Halt { slot, abort }) = result {
-        crate::exit::complain(&format!(
-            "scenario {slot} could not be run again for its logs: {abort}"
-        ));
+        troubles.push(format!("scenario {slot} could not be run a second time: {abort}"));
     }
-    all
+    match troubles.join("\n") {
+        none if none.is_empty() => {}
+        why if decision.verdict == Verdict::Ship => return Err(Stop::undecided(why)),
+        why => crate::exit::complain(&why),
+    }
+    Ok(all)
 }
 
 /// The commit of the working directory, if it is a checkout.

@@ -91,7 +91,7 @@ pub fn plan(
     let profile = Profile::of(campaign).ok_or(PlanError::NoFaults)?;
     let draws = budget
         .estimate
-        .or_else(|| bound::scenarios_needed(1, policy.theta_p, policy.confidence))
+        .or_else(|| policy.estimate_scenarios())
         .filter(|count| *count <= MAX_SCENARIOS)
         .ok_or(PlanError::TooManyScenarios(Phase::Estimate))?;
     let estimate: Vec<_> = (0..draws).map(|i| estimate(campaign, &profile, seed, i)).collect();

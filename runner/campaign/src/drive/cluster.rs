@@ -11,6 +11,9 @@ use super::{Driver, RETRY};
 /// How long a service manager waits before it starts a node that gave up.
 const RESTART_DELAY: VirtualTime = VirtualTime::from_secs(1);
 
+/// `SIGILL`, `SIGABRT`, `SIGBUS`, `SIGFPE` and `SIGSEGV`: no way to shut down, even when asked to.
+const CRASH_SIGNALS: [u8; 5] = [4, 6, 7, 8, 11];
+
 #[derive(Default)]
 pub struct Node {
     pub guest: Option<GuestId>,
@@ -25,8 +28,11 @@ pub struct Node {
     pub had_disk_error: bool,
     /// It was wiped, and has not been heard from since.
     pub joining: bool,
+    /// It was wiped, and has not reported a commit index as high as any other since.
+    pub lacks_copy: bool,
     boots: u32,
-    panicked: bool,
+    /// This process has a failure on record, of which its exit is only the end.
+    failed: bool,
     wiped: bool,
     needs_rejoin: bool,
     rejoin: Option<GuestId>,
@@ -79,7 +85,7 @@ impl Driver<'_> {
         let guest = self.spawn(host(id), &command, Speaker::Node(id))?;
         let node = &mut self.nodes[id.index()];
         (node.guest, node.start_at, node.boots) = (Some(guest), None, node.boots + 1);
-        (node.terminating, node.had_disk_error, node.panicked) = (false, false, false);
+        (node.terminating, node.had_disk_error, node.failed) = (false, false, false);
         self.note(format!("{id} starts"));
         Ok(())
     }
@@ -99,7 +105,7 @@ impl Driver<'_> {
     pub(super) fn wipe(&mut self, id: NodeId) -> Result<(), Abort> {
         self.stop(id)?;
         let node = &mut self.nodes[id.index()];
-        (node.wiped, node.needs_rejoin, node.joining) = (true, true, true);
+        (node.wiped, node.needs_rejoin, node.joining, node.lacks_copy) = (true, true, true, true);
         self.sim.wipe(host(id))
     }
 
@@ -110,13 +116,17 @@ impl Driver<'_> {
                 let node = &mut self.nodes[status.node.index()];
                 if node.guest.is_some() {
                     node.joining = false;
+                    if node.lacks_copy && status.commit.is_some() {
+                        let mut seen = self.recorder.run.observations.iter();
+                        node.lacks_copy = seen.any(|earlier| earlier.status.commit > status.commit);
+                    }
                     node.role = status.role.clone().or(node.role.take());
                 }
                 self.recorder.run.observations.push(Observation { at, boot: node.boots, status });
             }
             Heard::Panic(id, line) => {
-                let node = &mut self.nodes[id.index()];
-                if node.guest == Some(guest) && !std::mem::replace(&mut node.panicked, true) {
+                let node = &self.nodes[id.index()];
+                if node.guest == Some(guest) && !node.failed {
                     self.failed(id, "panicked".into(), line);
                 }
             }
@@ -125,10 +135,11 @@ impl Driver<'_> {
 
     fn failed(&mut self, id: NodeId, what: String, line: String) {
         self.note(format!("{id} {what}"));
-        let node = &self.nodes[id.index()];
+        let node = &mut self.nodes[id.index()];
         // A wiped node that finds no peer to copy from may give up. If it never gets in, the
         // cluster does not converge, which is a break of its own.
-        if !node.joining && self.booted {
+        if !node.joining {
+            node.failed = true;
             let (at, after_disk_error) = (self.sim.now(), node.had_disk_error);
             self.recorder.run.failures.push(Failure { at, node: id, what, line, after_disk_error });
         }
@@ -156,13 +167,16 @@ impl Driver<'_> {
         }
         self.stop(id)?;
         let node = &mut self.nodes[id.index()];
-        if node.terminating {
+        if node.terminating
+            && !matches!(status, ExitStatus::Signal(signal) if CRASH_SIGNALS.contains(&signal))
+        {
             self.note(format!("{id} {status}"));
             return Ok(true);
         }
         // Any other failure is left as it is until the heal.
-        node.start_at = (node.had_disk_error || node.joining).then_some(now + RESTART_DELAY);
-        if !node.panicked {
+        let comes_back = node.had_disk_error || node.joining || node.terminating;
+        node.start_at = comes_back.then_some(now + RESTART_DELAY);
+        if !node.failed {
             self.failed(id, status.to_string(), self.recorder.last_line(&id.to_string()));
         }
         Ok(true)

@@ -187,20 +187,25 @@ impl Driver<'_> {
     }
 
     fn compare_replicas(&mut self, deadline: VirtualTime) -> Result<(), Abort> {
-        let mut pause = RETRY;
+        // Replicas may lag, so they differ only if they still do when the time has run out.
+        let (mut pause, mut latest) = (RETRY, BTreeMap::new());
         while self.sim.now() < deadline {
-            self.recorder.replicas.clear();
-            if self.run_once(Phase::Replicas, deadline)? == Some(ExitStatus::Code(0)) {
-                let states = std::mem::take(&mut self.recorder.replicas);
-                let agree = states.values().all(|state| Some(state) == states.values().next());
-                self.recorder.run.replicas = states;
-                if agree {
-                    break;
-                }
+            let status = self.run_once(Phase::Replicas, deadline)?;
+            let states = std::mem::take(&mut self.recorder.replicas);
+            match status {
+                Some(ExitStatus::Code(0)) => latest = states,
+                Some(_) => latest.clear(),
+                None => {}
+            }
+            if status == Some(ExitStatus::Code(0))
+                && latest.values().all(|state| Some(state) == latest.values().next())
+            {
+                break;
             }
             self.advance(deadline.min(self.sim.now() + pause), |_| false)?;
             pause = (pause + RETRY).min(VirtualTime::from_secs(1));
         }
+        self.recorder.run.replicas = latest;
         Ok(())
     }
 
@@ -248,6 +253,9 @@ impl Driver<'_> {
     ) -> Result<(), Abort> {
         while !done(self) {
             let wake = self.tend_steps()?.min(self.tend_nodes()?).min(deadline);
+            if done(self) {
+                break;
+            }
             match self.sim.run_until(wake)? {
                 Event::Deadline if self.sim.now() >= deadline => break,
                 Event::Deadline => {}

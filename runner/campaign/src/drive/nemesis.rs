@@ -16,6 +16,7 @@ pub struct Progress {
     /// The nodes that it acts on, once it has been applied.
     nodes: Vec<NodeId>,
     impairment: Option<ImpairmentId>,
+    applied: Option<VirtualTime>,
     /// When `lasts` began to count: for a disk fault, only at the first call that it touched.
     began: Option<VirtualTime>,
     ended: Option<VirtualTime>,
@@ -82,10 +83,13 @@ impl Driver<'_> {
     }
 
     fn end_time(&self, index: usize) -> Option<VirtualTime> {
-        let progress = &self.steps[index];
-        Some(
-            progress.began.filter(|_| progress.ended.is_none())? + self.scenario.steps[index].lasts,
-        )
+        let (progress, lasts) = (&self.steps[index], self.scenario.steps[index].lasts);
+        match progress.began {
+            _ if progress.ended.is_some() => None,
+            Some(began) => Some(began + lasts),
+            // A disk fault that touches nothing must not use up `max_down` for ever.
+            None => Some(progress.applied? + lasts.max(self.campaign.faults.longest)),
+        }
     }
 
     fn aims_at(&self, index: usize, node: NodeId) -> bool {
@@ -110,7 +114,7 @@ impl Driver<'_> {
         match fault {
             Fault::Blackout => self.nodes.iter().any(|node| node.guest.is_some()),
             // No system promises to survive losing a second copy before the first is replaced.
-            Fault::Wipe if node.joining || others().any(|(_, other)| other.joining) => false,
+            Fault::Wipe if node.joining || others().any(|(_, other)| other.lacks_copy) => false,
             _ if fault.kind().takes_node_down() => {
                 node.is_live() && node.holds == 0 && down < self.campaign.faults.max_down as usize
             }
@@ -142,7 +146,7 @@ impl Driver<'_> {
             if step.fault == Fault::TornWrite
                 && (point.edge, point.kind) == (Edge::Before, IoKind::Sync)
                 && progress.nodes == [node]
-                && progress.began.is_none()
+                && progress.began.or(progress.ended).is_none()
                 && self.sim.has_unsynced_data(point.host)?
             {
                 self.cut_power(node, true)?;
@@ -174,6 +178,13 @@ impl Driver<'_> {
             Fault::PowerLoss => self.cut_power(node, false)?,
             Fault::Wipe => self.wipe(node)?,
             Fault::Blackout => {
+                // Disk faults that still wait for a call would keep their nodes from starting.
+                for other in 0..self.steps.len() {
+                    let Progress { applied, began, ended, .. } = self.steps[other];
+                    if applied.is_some() && began.or(ended).is_none() {
+                        self.end(other)?;
+                    }
+                }
                 nodes = self.campaign.nodes().collect();
                 nodes.iter().try_for_each(|&node| self.cut_power(node, false))?;
             }
@@ -190,7 +201,7 @@ impl Driver<'_> {
             nodes.iter().for_each(|node| self.nodes[node.index()].holds += 1);
         }
         let progress = &mut self.steps[index];
-        progress.nodes = nodes;
+        (progress.nodes, progress.applied) = (nodes, Some(self.sim.now()));
         progress.impairment = impairment.map(|impairment| self.sim.impair(impairment));
         match (fault.kind().family(), progress.impairment) {
             (Family::Disk, _) => {}
