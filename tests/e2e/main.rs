@@ -1,8 +1,13 @@
 //! End-to-end tests of the `faultgate` binary.
 
+mod campaigns;
 mod check;
+mod etcd;
+mod faults;
 mod fetch;
 mod fidelity;
 mod isolation;
 mod keys;
 mod support;
+#[path = "../systems/mod.rs"]
+mod systems;

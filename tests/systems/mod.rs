@@ -1,0 +1,112 @@
+//! Small systems of our own, on which a scenario takes milliseconds, and a place to run campaigns.
+
+pub mod gauge;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{Ran, faultgate, run};
+
+pub const KV: &str = include_str!("kv.toml");
+pub const GAUGE: &str = include_str!("gauge.toml");
+
+/// The directory of the compiled programs.
+pub static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/systems");
+    let bin = Path::new(env!("CARGO_TARGET_TMPDIR")).join("systems");
+    fs::create_dir_all(&bin).unwrap();
+    // Another test process may be reading the programs, so each is replaced in one step.
+    let fresh = tempfile::tempdir_in(&bin).unwrap();
+    for name in ["kv", "kv-client", "gauge"] {
+        let mut gcc = Command::new("gcc");
+        gcc.args(["-static", "-O1", "-Wall", "-o"]).arg(fresh.path().join(name));
+        run(gcc.arg(sources.join(name).with_extension("c"))).exits(0);
+        fs::rename(fresh.path().join(name), bin.join(name)).unwrap();
+    }
+    bin
+});
+
+/// P is at most 0.76 if at most one of four scenarios is inconclusive.
+const POLICY: &str = "version = 1
+theta_p = 0.76
+confidence = 0.95
+theta_u = 0.0
+k = 1
+repeats = 1
+probes = 0
+hazards_block = false
+";
+
+/// A user's directory, with `faultgate.toml`, a lenient `policy.toml` and the key `gate.key`.
+pub struct Project(TempDir);
+
+impl Project {
+    pub fn new(campaign: &str) -> Self {
+        let project = Self(tempfile::tempdir().unwrap());
+        fs::write(project.path("faultgate.toml"), campaign).unwrap();
+        fs::write(project.path("policy.toml"), POLICY).unwrap();
+        project.faultgate("keygen gate.key").exits(0);
+        project
+    }
+
+    /// Also with the compiled programs beside the campaign file.
+    pub fn with_programs(campaign: &str) -> Self {
+        let project = Self::new(campaign);
+        for name in ["kv", "kv-client", "gauge"] {
+            fs::copy(BIN.join(name), project.path(name)).unwrap();
+        }
+        project
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, from: &str, to: &str) {
+        let text = fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(from), "{name} has no {from:?}");
+        fs::write(self.path(name), text.replacen(from, to, 1)).unwrap();
+    }
+
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = faultgate(self.0.path());
+        command.args(args.split_whitespace());
+        command
+    }
+
+    pub fn faultgate(&self, args: &str) -> Ran {
+        run(&mut self.command(args))
+    }
+
+    /// `faultgate run`, into `faultgate-out`.
+    pub fn run(&self, args: &str) -> Ran {
+        self.faultgate(&format!("run --json --policy policy.toml --key gate.key {args}"))
+    }
+
+    pub fn verify(&self, args: &str) -> Ran {
+        self.faultgate(&format!("verify faultgate-out --key gate.key.pub {args}"))
+    }
+
+    /// Asserts that a finding's or hazard's scenario breaks its invariant again, in the same way.
+    #[track_caller]
+    pub fn replays(&self, finding: &Value) {
+        let scenario = finding["scenario"].as_str().unwrap();
+        let replay = self.faultgate(&format!("replay --json {scenario}")).exits(1).json();
+        assert_eq!(replay["trace_hash"].as_str().unwrap(), finding["trace_hash"]);
+        assert_eq!(replay["reproduced"], true);
+        assert!(replay["broken"].as_array().unwrap().contains(&finding["invariant"]), "{replay}");
+    }
+}
+
+/// The first of a run's `findings` or `hazards` that breaks this invariant.
+#[track_caller]
+pub fn breaking<'a>(groups: &'a Value, invariant: &str) -> &'a Value {
+    let found = groups.as_array().unwrap().iter().find(|group| group["invariant"] == invariant);
+    found.unwrap_or_else(|| panic!("nothing breaks {invariant} in {groups:#}"))
+}
