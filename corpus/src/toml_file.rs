@@ -36,7 +36,7 @@ impl FileError {
 }
 
 /// A file's text must not reach the terminal as control sequences.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut out = String::new();
     for c in text.chars() {
         if c.is_control() && c != '\t' { out.extend(c.escape_default()) } else { out.push(c) }

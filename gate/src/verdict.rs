@@ -168,8 +168,7 @@ pub fn verdict_lines(decision: &Decision, policy: &Policy) -> Vec<String> {
 
 /// Lines quote logs and bundles, whose text must not move the cursor or forge a line of ours.
 pub fn terminal_text(lines: Vec<String>) -> String {
-    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    lines.iter().map(|line| line.chars().map(shown).collect::<String>() + "\n").collect()
+    lines.iter().map(|line| toml_file::printable(line) + "\n").collect()
 }
 
 fn listing(label: &str, items: impl IntoIterator<Item: ToString>) -> Option<String> {

@@ -133,7 +133,7 @@ fn runaway(how: &str) -> Ran {
 
 #[test]
 fn a_spin_loop_is_named() {
-    runaway("spin").says("guest on n1 spins at").says("/work/guest+0x");
+    runaway("spin").says("guest on n1 spins at").says("/cwd/guest+0x");
 }
 
 #[test]
@@ -150,4 +150,17 @@ fn a_deadlock_is_named() {
 #[test]
 fn an_unsupported_call_is_named() {
     runaway("unsupported").says("guest on n1 made the unsupported system call msgget");
+}
+
+#[test]
+fn full_paths_reach_the_current_directory_and_a_program_outside_it() {
+    let [here, elsewhere] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let (note, program) = (here.path().join("note"), elsewhere.path().join("cat"));
+    std::fs::write(&note, "seen\n").unwrap();
+    std::os::unix::fs::symlink("script", &program).unwrap();
+    let script = elsewhere.path().join("script");
+    std::fs::write(&script, format!("#!/bin/sh\ncat {}\n", note.display())).unwrap();
+    std::fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let ran = run(faultgate(here.path()).args(["exec", "--"]).arg(&program)).exits(0);
+    assert_eq!(ran.stdout, "seen\n");
 }

@@ -33,7 +33,7 @@ pub fn run(Args { seed, env, trace, argv }: Args, json: bool) -> Result<Exit, St
     let executed = faultgate_campaign::exec(Exec {
         seed,
         argv,
-        directory: Some(directory),
+        directory,
         env: env.into_iter().collect(),
         trace: trace.map(create).transpose()?,
         capture: json,

@@ -13,7 +13,7 @@ use faultgate_corpus::{Digest, Rng, Seed};
 use serde::{Deserialize, Serialize};
 
 use self::schedule::Profile;
-use crate::{MAX_CELLS, Policy, bound, cells};
+use crate::{MAX_CELLS, Policy, cells};
 
 pub const PLAN_VERSION: u32 = 1;
 

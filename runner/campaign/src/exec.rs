@@ -11,7 +11,7 @@ use faultgate_sim::{
     Abort, Command, Event, ExitStatus, HostId, HostSpec, Limits, Mount, Sim, Spec, Stream,
 };
 
-use crate::exposure;
+use crate::exposure::{self, OWN_DIRS};
 
 const LIMITS: Limits = Limits {
     stops: 20_000_000,
@@ -25,7 +25,7 @@ pub struct Exec {
     pub seed: Seed,
     pub argv: Vec<String>,
     /// Shown to the program, read-only, as its working directory.
-    pub directory: Option<PathBuf>,
+    pub directory: PathBuf,
     pub env: BTreeMap<String, String>,
     pub trace: Option<File>,
     /// Whether its output is collected, and not passed on as it comes.
@@ -42,26 +42,40 @@ pub struct Executed {
 
 /// Like [`Sim::start`], this returns in a sandboxed child of the calling process.
 pub fn exec(
-    Exec { seed, argv, directory, mut env, trace, capture }: Exec,
+    Exec { seed, mut argv, directory, mut env, trace, capture }: Exec,
 ) -> Result<Executed, Abort> {
-    let (mut mounts, links) = exposure::system_software();
+    let (mut mounts, mut links) = exposure::system_software();
     for Mount { source, .. } in &mounts {
         exposure::check_place(source)
             .map_err(|why| Abort::CannotStart(format!("{} {why}", source.display())))?;
     }
-    if let Some(dir) = &directory {
-        exposure::check_for_secrets(dir).map_err(|why| {
-            Abort::CannotStart(format!(
-                "the current directory, {}, {why}; run this from another",
-                dir.display()
-            ))
-        })?;
-        mounts.push(Mount { source: dir.clone(), target: WORKING_DIR.into() });
+    exposure::check_for_secrets(&directory).map_err(|why| {
+        let dir = directory.display();
+        Abort::CannotStart(format!("the current directory, {dir}, {why}; run this from another"))
+    })?;
+    mounts.push(Mount { source: directory.clone(), target: WORKING_DIR.into() });
+    // Paths that the user wrote out in full lead there too, where guests have nothing else.
+    let overlaps = |dir: &Path| directory.starts_with(dir) || dir.starts_with(&directory);
+    if directory != Path::new("/tmp")
+        && !mounts.iter().any(|mount| overlaps(&mount.target))
+        && !OWN_DIRS.iter().any(|dir| overlaps(dir.as_ref()))
+    {
+        links.push((directory.clone(), WORKING_DIR.into()));
+    }
+    // A program from anywhere else is shown on its own.
+    if let Some(program) = argv.first_mut().filter(|program| program.contains('/'))
+        && let Ok(source) = Path::new(program).canonicalize()
+        && source.is_file()
+        && !mounts.iter().any(|mount| source.starts_with(&mount.source))
+        && let Some(name) = Path::new(program).file_name()
+    {
+        let target = Path::new("/app").join(name);
+        *program = target.to_string_lossy().into();
+        mounts.push(Mount { source, target });
     }
     env.entry("PATH".into()).or_insert("/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin".into());
     let hosts = vec![HostSpec { name: "n1".into(), address: Ipv4Addr::new(10, 0, 0, 1) }];
-    let argv = argv.iter().map(|word| relocate(word, directory.as_deref())).collect();
-    let directory = directory.map(|_| WORKING_DIR.into());
+    let directory = Some(WORKING_DIR.into());
 
     let mut sim =
         Sim::start(Spec { seed, hosts, mounts, links, limits: LIMITS, core: None, trace })?;
@@ -94,17 +108,9 @@ pub fn exec(
 }
 
 /// One fixed place, so that a run does not depend on where the user's directory is.
-const WORKING_DIR: &str = "/work";
+const WORKING_DIR: &str = "/cwd";
 const MOST_CAPTURED: usize = 64 << 20;
 const SIGPIPE: u8 = 13;
-
-/// An argument that is an absolute path into the user's directory has to follow it.
-fn relocate(word: &str, directory: Option<&Path>) -> String {
-    match directory.and_then(|dir| Path::new(word).strip_prefix(dir).ok()) {
-        Some(rest) => Path::new(WORKING_DIR).join(rest).to_string_lossy().into(),
-        None => word.into(),
-    }
-}
 
 fn finish(sim: &Sim, status: ExitStatus, captured: BTreeMap<Stream, Vec<u8>>) -> Executed {
     let (trace_hash, virtual_time, stops) = (sim.trace_hash(), sim.now(), sim.stops());

@@ -9,6 +9,8 @@ use faultgate_sim::Mount;
 
 use crate::dirs;
 
+/// What the supervisor itself puts in a guest's root, besides `/tmp` and parts of `/etc`.
+pub const OWN_DIRS: [&str; 6] = ["/app", "/config", "/data", "/dev", "/proc", "/sys"];
 /// Where a system whose programs all live in `/usr` keeps links into it.
 pub const USR_LINKS: [&str; 4] = ["/bin", "/sbin", "/lib", "/lib64"];
 /// What programs in `/usr` need of `/etc`, by the start of its name. Never all of it.

@@ -66,7 +66,7 @@ pub fn enter(spec: &Spec) -> Result<ClockPage, Abort> {
     let page = ClockPage::create(CLOCK.as_ref())?;
     step("build the guests' root", template(spec, &sources))?;
     for host in &spec.hosts {
-        step("build a host's root", host_root(&host.name))?;
+        step("build a host's root", host_root(spec, &host.name))?;
     }
     step("leave the real root", sandbox::detach(REAL.as_ref()))?;
     Ok(page)
@@ -138,7 +138,7 @@ fn template(spec: &Spec, sources: &[PathBuf]) -> io::Result<()> {
     Ok(())
 }
 
-fn host_root(host: &str) -> io::Result<()> {
+fn host_root(spec: &Spec, host: &str) -> io::Result<()> {
     let (root, disk, config) = (root_of(host), disk_of(host), config_of(host));
     for dir in [&root, &config, &disk.join("trash")] {
         fs::create_dir_all(dir)?;
@@ -151,6 +151,12 @@ fn host_root(host: &str) -> io::Result<()> {
     for (dir, seen_at) in SCRATCH_DIRS.into_iter().chain([("data", DATA_DIR)]) {
         fs::create_dir(disk.join(dir))?;
         bind(&disk.join(dir), &under(&root, seen_at))?;
+        // The mount has covered the template's links.
+        for (path, target) in spec.links.iter().filter(|(path, _)| path.starts_with(seen_at)) {
+            let path = under(&root, path);
+            fs::create_dir_all(path.parent().expect("it is below the root"))?;
+            symlink(target, path)?;
+        }
     }
     Ok(())
 }

@@ -11,8 +11,6 @@ use super::validate::{Checked, a_wait, bounded, plain_name, require};
 use crate::{exposure, fetch, image};
 
 const MAX_ENTRIES: usize = 256;
-/// What the supervisor itself puts in a guest's root.
-const GUEST_DIRS: [&str; 6] = ["/app", "/config", "/data", "/dev", "/proc", "/sys"];
 
 pub fn check(system: &System) -> Checked {
     let message = "a name is one short line of text, with no `/`";
@@ -97,7 +95,11 @@ fn check_mount(mount: &Path) -> Result<(), String> {
         return Err("is not a directory".into());
     }
     exposure::check_place(&real)?;
-    match GUEST_DIRS.iter().find(|dir| mount.starts_with(dir) || real.starts_with(dir)) {
+    match exposure::OWN_DIRS
+        .into_iter()
+        .chain(["/tmp"])
+        .find(|dir| mount.starts_with(dir) || real.starts_with(dir))
+    {
         Some(dir) => Err(format!("cannot be mounted: guests have their own {dir}")),
         None => Ok(()),
     }
