@@ -203,9 +203,17 @@ fn verify_accepts_a_bundle_and_names_what_is_wrong_with_one() {
 
     let text = fs::read_to_string(project.path("faultgate-out/records.jsonl")).unwrap();
     project.edit("faultgate-out/records.jsonl", text.split_inclusive('\n').nth(2).unwrap(), "");
-    project.verify("").exits(1).says("records.jsonl was changed");
+    project.verify("").exits(1).says("records.jsonl was changed").says("estimate-2 is missing");
     fs::remove_file(project.path("faultgate-out/records.jsonl")).unwrap();
     project.verify("").exits(1).says("records.jsonl is missing");
+}
+
+#[test]
+fn a_callers_policy_refuses_an_estimate_phase_that_was_cut_short() {
+    let project = kv();
+    project.run("--estimate 3").exits(0);
+    project.verify("").exits(0);
+    project.verify("--policy policy.toml").exits(1).says("had 3 scenarios; the policy plans 4");
 }
 
 #[test]

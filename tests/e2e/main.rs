@@ -2,6 +2,7 @@
 
 mod campaigns;
 mod check;
+mod driver;
 mod etcd;
 mod faults;
 mod fetch;

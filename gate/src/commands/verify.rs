@@ -92,6 +92,7 @@ fn answer(args: &Args) -> Result<Answer, Stop> {
     }
     // A plan is the start of every longer one, so a short one could stop just before a finding.
     if let Some(planned) = own_policy.as_ref().and_then(Policy::estimate_scenarios)
+        && decision.verdict == Verdict::Ship
         && decision.estimate_scenarios < planned
     {
         let ran = decision.estimate_scenarios;

@@ -36,7 +36,11 @@ type Problems = Vec<String>;
 
 pub fn verify(dir: &Path, key: &PublicKey) -> Result<Verified, Problems> {
     let Statement { subject, predicate, .. } = open_envelope(dir, key)?;
-    none_of(directory::compare(dir, &predicate.files))?;
+    let differences = directory::compare(dir, &predicate.files);
+    // Changed records are refused below, once the plan can say which of them are missing.
+    if !matches!(&differences[..], [Difference::Changed(name)] if name == RECORDS) {
+        none_of(differences)?;
+    }
     let text = |name| signed_text(dir, &predicate, name);
 
     let campaign: Campaign = toml_file::parse(CAMPAIGN, &text(CAMPAIGN)?).map_err(problem)?;
@@ -54,7 +58,7 @@ pub fn verify(dir: &Path, key: &PublicKey) -> Result<Verified, Problems> {
 
     let plan =
         plan(&campaign, &policy, predicate.seed, predicate.overrides.budget).map_err(problem)?;
-    let lines = text(RECORDS)?;
+    let lines = text(RECORDS).map_err(|changed| [changed, unsigned_flaws(dir, &plan)].concat())?;
     let lines: Vec<_> = lines.lines().collect();
     let records = records(&lines)?;
     none_of(flaws(&plan, &records))?;
@@ -87,6 +91,15 @@ fn signed_text(dir: &Path, predicate: &Predicate, name: &str) -> Result<String, 
     let signed = predicate.files.get(name) == Some(&Digest::of(&bytes));
     require(signed, Difference::Changed(name.into()))?;
     String::from_utf8(bytes).map_err(|error| problem(format_args!("{name}: {error}")))
+}
+
+/// What is wrong with records that are known not to be the signed ones.
+fn unsigned_flaws(dir: &Path, plan: &Plan) -> Problems {
+    let bytes = directory::read(dir, RECORDS).unwrap_or_default();
+    match records(&String::from_utf8_lossy(&bytes).lines().collect::<Vec<_>>()) {
+        Ok(records) => flaws(plan, &records).iter().map(ToString::to_string).collect(),
+        Err(problems) => problems,
+    }
 }
 
 fn subjects(artifacts: &[Artifact]) -> Result<Vec<Subject>, Problems> {
