@@ -5,6 +5,7 @@ mod commands;
 mod evidence;
 mod exit;
 mod progress;
+mod scenario;
 mod verdict;
 
 fn main() -> std::process::ExitCode {

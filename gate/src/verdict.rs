@@ -181,7 +181,7 @@ fn percent(share: f64) -> String {
     format!("{}%", digits.trim_end_matches('0').trim_end_matches('.'))
 }
 
-fn quoted(path: &Path) -> String {
+pub fn quoted(path: &Path) -> String {
     shlex::try_quote(&path.to_string_lossy()).expect("a path has no NUL").into()
 }
 

@@ -106,6 +106,30 @@ fn a_break_that_needs_a_probe_value_is_a_hazard() {
 }
 
 #[test]
+fn shrinking_leaves_the_one_step_and_the_one_value_that_a_lost_write_needs() {
+    let project = kv();
+    project.edit("faultgate.toml", "ship = [true]", "ship = [true, false]");
+    let result = project.run("--profile blackouts --estimate 24 --seed 1").exits(1).json();
+    let found = breaking(&result["findings"], "no_lost_write")["scenario"].as_str().unwrap();
+    let noise = "[[steps]]\nwhen = { kind = 'time', at = '2.9s' }\non = 'n3'\n\
+                 fault = { kind = 'clock-skew', millis = 5 }\nlasts = '50ms'\n";
+    let text = fs::read_to_string(project.path(found)).unwrap();
+    fs::write(project.path("noisy.toml"), text + noise).unwrap();
+
+    let shrink = "shrink noisy.toml --invariant no_lost_write --json";
+    let shrunk = project.faultgate(shrink).exits(0).json();
+    assert_eq!(shrunk["steps"], 1);
+    assert!(shrunk["operations"].as_u64().unwrap() < 24, "{shrunk}");
+    let sentence = shrunk["sentence"].as_str().unwrap();
+    assert!(sentence.starts_with("lost write: needs `sync=false` and blackout on"), "{sentence}");
+    project.replays(&shrunk);
+
+    project.faultgate(shrink).exits(2).says("shrunk.toml exists");
+    project.edit("shrunk.toml", "sync = false", "sync = true");
+    project.faultgate("shrink shrunk.toml --out again.toml").exits(2).says("nothing to shrink");
+}
+
+#[test]
 fn faults_that_never_fire_cannot_ship() {
     let project = kv();
     // Nodes that never sync give slow syncs nothing to touch.

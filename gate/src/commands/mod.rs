@@ -8,6 +8,7 @@ mod guest;
 mod keygen;
 mod replay;
 mod run;
+mod shrink;
 mod verify;
 mod worker;
 
@@ -19,6 +20,8 @@ pub enum Command {
     Run(run::Args),
     /// Run one scenario again, and show what broke
     Replay(replay::Args),
+    /// Cut a scenario down to what its break needs
+    Shrink(shrink::Args),
     /// Test whether this machine can run campaigns
     Doctor,
     /// Run one program under the supervisor
@@ -44,6 +47,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args, json),
             Self::Replay(args) => replay::run(args, json),
+            Self::Shrink(args) => shrink::run(args, json),
             Self::Doctor => doctor::run(json),
             Self::Worker => worker::run(),
             Self::Exec(args) => exec::run(args, json),

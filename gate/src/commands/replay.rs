@@ -1,13 +1,12 @@
 //! `faultgate replay`: one scenario again, with the story of what broke.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use faultgate_campaign::{Execution, Image, Job, dirs};
 use faultgate_corpus::history::Event;
 use faultgate_corpus::record::{Details, Facts, Fingerprint};
 use faultgate_corpus::scenario_file::ScenarioFile;
-use faultgate_corpus::toml_file;
 
 use crate::evidence;
 use crate::exit::{Exit, Stop};
@@ -15,29 +14,15 @@ use crate::verdict::terminal_text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A scenario file, such as a finding's
-    scenario: String,
-    /// The directory with the binaries [default: those that the scenario ran on, from the cache]
-    #[arg(long, value_name = "DIR")]
-    bin: Option<PathBuf>,
+    #[command(flatten)]
+    scenario: crate::scenario::Args,
     /// Also write trace.log, with a line for each supervised call, beside the logs
     #[arg(long)]
     trace: bool,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
-    let name = &args.scenario;
-    let text = toml_file::read(name).map_err(Stop::bad_input)?;
-    let file = ScenarioFile::parse(name, &text).map_err(Stop::bad_input)?;
-    faultgate_campaign::validate(&file.campaign)
-        .map_err(|error| Stop::bad_input(error.within(&["campaign"]).in_file(name, &text)))?;
-    let cached = if args.bin.is_none() { Image::cached(&file.subjects)? } else { None };
-    let image = match cached {
-        Some(image) => image,
-        None => Image::prepare(&file.campaign, args.bin.as_deref())?,
-    };
-    let fingerprint =
-        faultgate_campaign::fingerprint(&file.campaign, &image).map_err(Stop::undecided)?;
+    let (file, image, fingerprint) = args.scenario.open()?;
 
     // Not beside the scenario: a file added to a bundle would make it invalid.
     let cannot_write = |error| Stop::undecided(format!("cannot write the replay's logs: {error}"));
