@@ -74,3 +74,13 @@ fn without_fsync_a_blackout_loses_writes() {
     let (project, findings) = blocked("--set unsafe-no-fsync=true --profile blackouts");
     project.replays(breaking(&findings, "no_lost_write"));
 }
+
+#[test]
+fn a_node_that_dies_at_boot_is_quoted() {
+    let project = Project::new(&format!("{CAMPAIGN}\n[config.no-such-flag]\nship = [1]"));
+    project.run("").exits(3).says("flag provided but not defined: -no-such-flag");
+
+    std::fs::write(project.path("etcd"), "#!/bin/sh\necho 'no licence' >&2\nexit 7\n").unwrap();
+    let ran = project.run("--bin .").exits(3).says("exited with status 7").says("no licence");
+    assert_eq!(ran.json()["verdict"], "undecided");
+}

@@ -61,13 +61,18 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
     let (started, clock) = (SystemTime::now(), Instant::now());
     let choices =
         faultgate_campaign::Overrides { set: args.set.clone(), profile: args.profile.clone() };
-    let Loaded { campaign, bin } =
+    let Loaded { mut campaign, bin } =
         faultgate_campaign::load(args.source.as_deref(), &choices).map_err(Stop::bad_input)?;
     let policy = verdict::policy(&args.policy)?;
     evidence::check_out(&args.out)?;
     let signer = Signer::choose(args.key.as_deref())?;
-    args.key.as_deref().map_or(Ok(()), |key| refuse_mounted_key(&campaign, key))?;
     let image = Image::prepare(&campaign, args.bin.as_deref().or(bin.as_deref()))?;
+    if let Some(script) = image.script().filter(|_| campaign.system.mounts.is_empty()) {
+        eprintln!("{script} is a script, so guests also see /usr");
+        campaign.system.mounts.push("/usr".into());
+        faultgate_campaign::validate(&campaign).map_err(Stop::bad_input)?;
+    }
+    args.key.as_deref().map_or(Ok(()), |key| refuse_mounted_key(&campaign, key))?;
     let fingerprint =
         faultgate_campaign::fingerprint(&campaign, &image).map_err(Stop::undecided)?;
 

@@ -13,6 +13,8 @@ use serde::de::DeserializeOwned;
 
 /// All that one scenario's guests may print.
 const MOST_OUTPUT: usize = 32 << 20;
+/// A program that refuses its arguments says why first, and then prints its usage.
+const HEAD_LINES: usize = 2;
 const TAIL_LINES: usize = 8;
 const QUOTED_CHARS: usize = 400;
 /// Statuses from a node's own log are in order among themselves, but not with a probe's.
@@ -208,7 +210,7 @@ impl<'a> Recorder<'a> {
         shorten(last.map_or("", |(_, line)| line))
     }
 
-    /// A host's last log lines, to follow a message. A panic is shown from where it began.
+    /// A host's first and last log lines, to follow a message. A panic is shown from where it began.
     pub fn tail(&self, host: &str) -> String {
         let lines: Vec<_> = self.logs.get(host).into_iter().flat_map(|log| log.lines()).collect();
         let is_panic = |line: &&str| {
@@ -217,7 +219,11 @@ impl<'a> Recorder<'a> {
         };
         let last = lines.len().saturating_sub(TAIL_LINES);
         let from = lines.iter().position(is_panic).map_or(last, |panic| panic.min(last));
-        let shown = lines[from..].iter().take(TAIL_LINES);
+        let gap = (from > HEAD_LINES).then_some(&"…");
+        let shown = lines[..from.min(HEAD_LINES)]
+            .iter()
+            .chain(gap)
+            .chain(lines[from..].iter().take(TAIL_LINES));
         shown.map(|line| format!("\n  {host} | {}", shorten(line))).collect()
     }
 }

@@ -7,6 +7,8 @@ mod store;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -56,6 +58,21 @@ impl Image {
     /// The image of an earlier run's subjects, if the cache still has every one of them intact.
     pub fn cached(subjects: &[Subject]) -> Result<Option<Self>, SetupError> {
         Self::from_store(&open_store()?, subjects)
+    }
+
+    /// The first of the binaries that needs an interpreter, which no image holds.
+    pub fn script(&self) -> Option<&str> {
+        let is_script = |name: &&str| {
+            let mut start = [0; 2];
+            let read =
+                File::open(self.dir.join(name)).and_then(|mut file| file.read_exact(&mut start));
+            read.is_ok() && start == *b"#!"
+        };
+        self.subjects
+            .iter()
+            .map(|s| s.name.as_str())
+            .filter(|name| is_file_name(name))
+            .find(is_script)
     }
 
     fn build(
@@ -130,7 +147,7 @@ fn open_store() -> Result<Store, SetupError> {
 pub fn binaries_in(bin: &Path, system: &System) -> Result<Vec<PathBuf>, SetupError> {
     let find = |name: &String| {
         let path = bin.join(name);
-        let problem = match path.is_file().then(|| std::fs::File::open(&path)) {
+        let problem = match path.is_file().then(|| File::open(&path)) {
             Some(Ok(_)) => return Ok(path),
             Some(Err(error)) => error.to_string(),
             None => "no such file".into(),
