@@ -9,6 +9,7 @@ mod fetch;
 mod fidelity;
 mod isolation;
 mod keys;
+mod raft;
 mod support;
 #[path = "../systems/mod.rs"]
 mod systems;
