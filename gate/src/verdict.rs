@@ -151,7 +151,7 @@ pub fn left_out(decision: &Decision) -> Vec<String> {
     let lists = [
         listing("fault families left out", &decision.families_left_out),
         listing("fault kinds left out", &decision.kinds_left_out),
-        listing("probe values left out", &decision.untried_probes),
+        listing("probe values tried too little", &decision.untried_probes),
     ];
     lists.into_iter().flatten().collect()
 }
