@@ -47,6 +47,16 @@ impl Campaign {
         self.config.iter().filter_map(first).collect()
     }
 
+    /// The values outside `ship` that a configuration uses.
+    pub fn probes_in<'a>(
+        &self,
+        config: &'a Configuration,
+    ) -> impl Iterator<Item = (&'a String, &'a Value)> {
+        config
+            .iter()
+            .filter(|(name, value)| self.config.get(*name).is_some_and(|p| !p.ship.contains(value)))
+    }
+
     /// The kinds that a plan may draw, in a fixed order.
     pub fn fault_kinds(&self) -> Vec<FaultKind> {
         let faults = &self.faults;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::campaign::{Campaign, Subject, Value};
 use crate::fault::Fault;
-use crate::record::Fingerprint;
+use crate::record::{Facts, Fingerprint};
 use crate::scenario::{Configuration, Scenario, Step, Target, Trigger};
 use crate::toml_file::{self, FileError, Invalid, printable, suggest};
 use crate::{Digest, Seed, VirtualTime};
@@ -35,6 +35,13 @@ pub struct Expected {
     /// The names of the broken invariants.
     pub broken: Vec<String>,
     pub fingerprint: Fingerprint,
+}
+
+impl Expected {
+    pub fn of(facts: &Facts, fingerprint: Fingerprint) -> Self {
+        let broken = facts.breaks().map(|(invariant, _)| invariant.into()).collect();
+        Self { trace_hash: facts.trace_hash, broken, fingerprint }
+    }
 }
 
 /// The file's own shape. It cannot flatten a `Scenario`, as errors would then lose their lines.

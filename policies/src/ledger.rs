@@ -112,10 +112,7 @@ impl Run<'_> {
 
     /// The values outside `ship` that the scenario used, as `name=value`.
     pub fn probes(&self, campaign: &Campaign) -> impl Iterator<Item = String> {
-        self.scenario.config.iter().filter_map(|(name, value)| {
-            let shipped = campaign.config.get(name)?.ship.contains(value);
-            (!shipped).then(|| format!("{name}={value}"))
-        })
+        campaign.probes_in(&self.scenario.config).map(|(name, value)| format!("{name}={value}"))
     }
 
     /// The probe values and untolerated faults that put this run outside what `invariant` promises.

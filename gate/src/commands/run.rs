@@ -130,12 +130,12 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         records: &records,
         decision: &decision,
     };
-    evidence::write_bundle(&args.out, &evidence, &signer)?;
+    let records_root = evidence::write_bundle(&args.out, &evidence, &signer)?;
 
     let summary = Summary {
         decision: &decision,
         policy: &policy,
-        records_root: evidence::records_root(&records),
+        records_root,
         bundle: &args.out,
         signer: &signer,
         bin: args.bin.as_deref(),

@@ -62,11 +62,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
     let sentence = format!("{symptom}: {}", needs(&case, &facts.fired));
     let size = |case: &Case| (case.scenario.steps.len(), case.campaign.workload.operations);
     let ((steps_before, operations_before), (steps, operations)) = (size(&original), size(&case));
-    let broken = facts.breaks().map(|(name, _)| name.into()).collect();
     let shrunk = ScenarioFile {
         version: file.version,
         scenario: case.scenario,
-        expected: Some(Expected { trace_hash: facts.trace_hash, broken, fingerprint }),
+        expected: Some(Expected::of(&facts, fingerprint)),
         subjects: image.subjects,
         campaign: case.campaign,
     };

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use faultgate_corpus::Digest;
 use faultgate_corpus::record::{Details, Record, Slot};
 use faultgate_corpus::scenario_file::{Expected, SCENARIO_VERSION, ScenarioFile};
 use faultgate_policies::Decision;
@@ -25,12 +26,16 @@ pub fn examples(decision: &Decision) -> BTreeSet<Slot> {
 }
 
 /// Everything but the envelope, by path.
-pub fn files(evidence: &Evidence, signer: &Signer) -> BTreeMap<String, String> {
+pub fn files(
+    evidence: &Evidence,
+    records_root: Digest,
+    signer: &Signer,
+) -> BTreeMap<String, String> {
     let mut files = BTreeMap::from([
         (CAMPAIGN.into(), toml::to_string(evidence.campaign).expect("a campaign came from TOML")),
         (POLICY.into(), toml::to_string(evidence.policy).expect("a policy came from TOML")),
         (RECORDS.into(), text_of(record_lines(evidence.records))),
-        (REPORT.into(), report::page(evidence, signer)),
+        (REPORT.into(), report::page(evidence, records_root, signer)),
     ]);
     for slot in examples(evidence.decision) {
         files.extend(
@@ -53,11 +58,7 @@ fn scenario_file(evidence: &Evidence, slot: Slot) -> Option<ScenarioFile> {
     Some(ScenarioFile {
         version: SCENARIO_VERSION,
         scenario: evidence.plan.scenario(slot)?.clone(),
-        expected: Some(Expected {
-            trace_hash: facts.trace_hash,
-            broken: facts.breaks().map(|(invariant, _)| invariant.into()).collect(),
-            fingerprint: evidence.fingerprint.clone(),
-        }),
+        expected: Some(Expected::of(facts, evidence.fingerprint.clone())),
         subjects: evidence.subjects.to_vec(),
         campaign: evidence.campaign.clone(),
     })

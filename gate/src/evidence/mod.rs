@@ -51,8 +51,10 @@ pub struct Evidence<'a> {
 }
 
 /// Replaces what `dir` holds, which [`check_out`] must allow, with a signed bundle.
-pub fn write_bundle(dir: &Path, evidence: &Evidence, signer: &Signer) -> Result<(), Stop> {
-    let files = contents::files(evidence, signer);
+/// Gives its records root.
+pub fn write_bundle(dir: &Path, evidence: &Evidence, signer: &Signer) -> Result<Digest, Stop> {
+    let records_root = records_root(evidence.records);
+    let files = contents::files(evidence, records_root, signer);
     let predicate = Predicate {
         faultgate: env!("CARGO_PKG_VERSION").into(),
         plan_version: PLAN_VERSION,
@@ -65,7 +67,7 @@ pub fn write_bundle(dir: &Path, evidence: &Evidence, signer: &Signer) -> Result<
         self_attested: signer.local_public_path().is_some(),
         fingerprint: evidence.fingerprint.clone(),
         timings: evidence.timings,
-        records_root: records_root(evidence.records),
+        records_root,
         files: files
             .iter()
             .map(|(name, text)| (name.clone(), Digest::of(text.as_bytes())))
@@ -76,7 +78,7 @@ pub fn write_bundle(dir: &Path, evidence: &Evidence, signer: &Signer) -> Result<
     let artifact = |s: &Subject| Artifact::new(s.name.clone(), s.sha256.to_string());
     let subjects = evidence.subjects.iter().map(artifact).collect();
     let envelope = Statement::new(subjects, PREDICATE_TYPE, predicate).sign(signer.key());
-    directory::replace(dir, &envelope.to_json(), &files)
+    directory::replace(dir, &envelope.to_json(), &files).map(|()| records_root)
 }
 
 /// The Merkle root of the lines of `records.jsonl`. The order of `records` does not matter.

@@ -1,14 +1,15 @@
 //! The bundle's page.
 
+use faultgate_corpus::Digest;
 use faultgate_corpus::record::Slot;
 use minijinja::value::ViaDeserialize;
 use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::contents::EXPLAINED_DOUBTS;
-use super::{Evidence, REPORT, Signer, records_root, scenario_path};
+use super::{Evidence, REPORT, Signer, scenario_path};
 use crate::verdict::{PROFILE_CAVEAT, figures, left_out};
 
-pub fn page(evidence: &Evidence, signer: &Signer) -> String {
+pub fn page(evidence: &Evidence, records_root: Digest, signer: &Signer) -> String {
     let Evidence { decision, policy, .. } = *evidence;
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -26,7 +27,7 @@ pub fn page(evidence: &Evidence, signer: &Signer) -> String {
         commit => evidence.commit,
         seed => evidence.seed,
         overrides => evidence.overrides.flags(),
-        records_root => records_root(evidence.records),
+        records_root,
         key => signer.key_id(),
         self_attested => signer.local_public_path().is_some(),
     };

@@ -97,7 +97,7 @@ impl Fixture {
             decision: &decision,
             details: &self.records.iter().map(|record| (record.slot, details.clone())).collect(),
         };
-        write_bundle(&self.bundle(), &evidence, &self.signer).map(|()| decision)
+        write_bundle(&self.bundle(), &evidence, &self.signer).map(|_| decision)
     }
 
     fn verify(&self) -> Result<Verified, Vec<String>> {

@@ -65,9 +65,7 @@ impl Pool<'_> {
     /// A cluster that cannot boot on values that the team ships is not worth more scenarios.
     fn admit(&self, planned: &Planned, execution: Execution) -> Result<Execution, Abort> {
         let config = &planned.scenario.config;
-        let ships =
-            |(name, value)| self.campaign.config.get(name).is_some_and(|p| p.ship.contains(value));
-        if !execution.failed_boot || !config.iter().all(ships) {
+        if !execution.failed_boot || self.campaign.probes_in(config).next().is_some() {
             return Ok(execution);
         }
         let values: Vec<_> =

@@ -90,7 +90,7 @@ fn variables(campaign: &Campaign, config: &Configuration, node: NodeId, wiped: b
         nodes => campaign.nodes().collect::<Vec<_>>(),
         address => address(node),
         addresses => campaign.nodes().map(address).collect::<Vec<_>>(),
-        data => "/data",
+        data => faultgate_sim::DATA_DIR,
         config,
         wiped,
     }

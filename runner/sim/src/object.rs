@@ -23,6 +23,10 @@ pub const ERR: u32 = libc::EPOLLERR as u32;
 pub const HUP: u32 = libc::EPOLLHUP as u32;
 pub const RDHUP: u32 = libc::EPOLLRDHUP as u32;
 
+pub fn when(condition: bool, events: u32) -> u32 {
+    if condition { events } else { 0 }
+}
+
 pub struct Object {
     pub host: HostId,
     pub kind: Kind,
@@ -146,7 +150,6 @@ impl Sim {
 
     /// What is true of an object now, for the thread that asks.
     pub(crate) fn readiness(&self, id: ObjectId, tid: Tid) -> u32 {
-        let when = |condition: bool, events: u32| if condition { events } else { 0 };
         match &self.objects[id].kind {
             Kind::File(_) | Kind::Random => IN | OUT,
             Kind::Input { .. } => IN,

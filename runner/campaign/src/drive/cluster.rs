@@ -1,7 +1,7 @@
 //! The nodes: starting them, stopping them, and judging the exits that no fault caused.
 
 use faultgate_corpus::history::{Failure, Observation};
-use faultgate_corpus::{NodeId, VirtualTime};
+use faultgate_corpus::{NodeId, Rng, VirtualTime};
 use faultgate_sim::{Abort, ExitStatus, GuestId, HostId};
 use faultgate_workload::Phase;
 
@@ -46,6 +46,11 @@ impl Node {
     /// Whether it counts against `max_down`.
     pub fn is_down(&self) -> bool {
         self.guest.is_none() || self.holds > 0 || self.joining
+    }
+
+    /// Staggered, since nodes that seed their timeouts from the clock would otherwise tie for ever.
+    pub fn start_soon(&mut self, now: VirtualTime, rng: &mut Rng) {
+        self.start_at = Some(now + VirtualTime::from_micros(rng.below(100_000)));
     }
 
     pub fn is_starting(&self) -> bool {

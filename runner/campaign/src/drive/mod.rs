@@ -122,9 +122,8 @@ impl Driver<'_> {
     }
 
     fn boot(&mut self) -> Result<(), Abort> {
-        // Nodes that seed their timeouts from the clock would otherwise tie for ever.
         for node in &mut self.nodes {
-            node.start_at = Some(VirtualTime::from_micros(self.rng.below(100_000)));
+            node.start_soon(VirtualTime::ZERO, &mut self.rng);
         }
         if let Some(line) = &self.campaign.observe.probe {
             let command = self.stage.helper(line, Phase::Run, 0, NodeId(0))?;

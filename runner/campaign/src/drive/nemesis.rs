@@ -25,7 +25,12 @@ pub struct Progress {
 
 impl Progress {
     fn is_waiting(&self) -> bool {
-        self.nodes.is_empty()
+        self.applied.is_none()
+    }
+
+    /// A disk fault that is in place and has yet to touch a call.
+    fn is_armed(&self) -> bool {
+        self.applied.is_some() && self.began.is_none() && self.ended.is_none()
     }
 }
 
@@ -146,7 +151,7 @@ impl Driver<'_> {
             if step.fault == Fault::TornWrite
                 && (point.edge, point.kind) == (Edge::Before, IoKind::Sync)
                 && progress.nodes == [node]
-                && progress.began.or(progress.ended).is_none()
+                && progress.is_armed()
                 && self.sim.has_unsynced_data(point.host)?
             {
                 self.cut_power(node, true)?;
@@ -180,8 +185,7 @@ impl Driver<'_> {
             Fault::Blackout => {
                 // Disk faults that still wait for a call would keep their nodes from starting.
                 for other in 0..self.steps.len() {
-                    let Progress { applied, began, ended, .. } = self.steps[other];
-                    if applied.is_some() && began.or(ended).is_none() {
+                    if self.steps[other].is_armed() {
                         self.end(other)?;
                     }
                 }
@@ -255,8 +259,7 @@ impl Driver<'_> {
             let node = &mut self.nodes[node.index()];
             node.holds -= u32::from(holds_nodes(fault));
             if fault == Fault::Blackout {
-                // Machines do not all come back in the same instant.
-                node.start_at = Some(now + VirtualTime::from_micros(self.rng.below(100_000)));
+                node.start_soon(now, &mut self.rng);
             }
         }
         Ok(())

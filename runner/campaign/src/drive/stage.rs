@@ -12,11 +12,11 @@ use faultgate_corpus::scenario::Scenario;
 use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Mount, Spec};
 use faultgate_workload::{Assignment, Phase};
 
+use crate::image::{LIBRARY_PREFIX, LOADER, LOADER_PATH};
 use crate::{Image, exposure, template};
 
 /// The host of the probe, and of every workload phase but `run`.
 pub const OBSERVER: &str = "observer";
-const LOADER: &str = "ld-linux-x86-64.so.2";
 /// Stops allowed for each second of the workload, and at least for twenty.
 const STOPS_PER_SECOND: u64 = 250_000;
 
@@ -86,10 +86,7 @@ impl Stage<'_> {
         } else if wanted.contains(&Path::new("/lib64")) {
             (Vec::new(), Vec::new())
         } else {
-            (
-                Vec::new(),
-                vec![(Path::new("/lib64").join(LOADER), Path::new("/app/lib").join(LOADER))],
-            )
+            (Vec::new(), vec![(LOADER_PATH.into(), Path::new(LIBRARY_PREFIX).join(LOADER))])
         };
         for path in wanted {
             let mut present =

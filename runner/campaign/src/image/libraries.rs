@@ -10,8 +10,8 @@ use super::store::Store;
 use super::{elf, is_file_name};
 use crate::cache::{Context, SetupError};
 
-const LOADER: &str = "ld-linux-x86-64.so.2";
-const LOADER_PATH: &str = "/lib64/ld-linux-x86-64.so.2";
+pub const LOADER: &str = "ld-linux-x86-64.so.2";
+pub const LOADER_PATH: &str = "/lib64/ld-linux-x86-64.so.2";
 const MAX_LIBRARIES: usize = 1_000;
 
 /// Below a prefix such as `/usr`.

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{self, Context, SetupError};
 use crate::fetch::{Fetched, fetch};
+pub(crate) use libraries::{LOADER, LOADER_PATH};
 use libraries::{Libraries, Located, Search};
 use store::Store;
 
@@ -26,7 +27,7 @@ pub(crate) const FAULTGATE: &str = "faultgate";
 pub(crate) const RESERVED: [&str; 2] = [FAULTGATE, "lib"];
 
 /// Followed by its soname, this is a library's name as a subject.
-const LIBRARY_PREFIX: &str = "/app/lib/";
+pub(crate) const LIBRARY_PREFIX: &str = "/app/lib/";
 /// Still the running program after a rebuild has replaced its file.
 const RUNNING: &str = "/proc/self/exe";
 

@@ -7,7 +7,7 @@ use super::address::{Address, Name};
 use super::wire::Segment;
 use super::{Socket, State};
 use crate::clock::SECOND;
-use crate::object::{ERR, HUP, IN, Kind, OUT, ObjectId, RDHUP};
+use crate::object::{ERR, HUP, IN, Kind, OUT, ObjectId, RDHUP, when};
 use crate::os::memory::Errno;
 use crate::sim::Sim;
 use crate::spec::HostId;
@@ -77,7 +77,6 @@ impl Sim {
     }
 
     pub(super) fn stream_readiness(&self, id: ObjectId, stream: &Stream) -> u32 {
-        let when = |condition: bool, events: u32| if condition { events } else { 0 };
         let writable = stream.write_closed || self.room(id, stream) >= stream.capacity / 3;
         when(!stream.inbox.is_empty(), IN)
             | when(stream.read_closed, IN | RDHUP)

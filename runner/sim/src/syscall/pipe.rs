@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::io::Buffers;
 use super::{Answer, Call, OK, Reply, fail, give};
-use crate::object::{ERR, HUP, IN, Kind, OUT, ObjectId};
+use crate::object::{ERR, HUP, IN, Kind, OUT, ObjectId, when};
 use crate::sim::Sim;
 use crate::task::Wait;
 
@@ -42,7 +42,6 @@ impl End {
 
 impl Sim {
     pub(crate) fn pipe_readiness(&self, end: End) -> u32 {
-        let when = |condition: bool, events: u32| if condition { events } else { 0 };
         let Pipe { bytes, readers, writers, .. } = &self.pipes[end.pipe];
         when(end.reads() && !bytes.is_empty(), IN)
             | when(end.reads() && end.met && writers.is_empty(), HUP)
