@@ -5,8 +5,11 @@
 pub mod campaign;
 mod digest;
 pub mod fault;
+pub mod feedback;
 pub mod history;
 mod node;
+pub mod point;
+pub mod profile;
 pub mod record;
 mod rng;
 pub mod scenario;

@@ -11,8 +11,11 @@ use crate::{Digest, NodeId, VirtualTime};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
+    /// The corpus.
+    Replay,
     Estimate,
     Cover,
+    Search,
     /// The determinism sample: a second run of a scenario from another phase.
     Repeat,
 }
@@ -58,6 +61,9 @@ pub struct Facts {
     /// How long after the heal every node served again.
     pub convergence: Option<VirtualTime>,
     pub invariants: BTreeMap<String, Outcome>,
+    /// The program's assertions that some scenario of a campaign has to meet, and whether this did.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub goals: BTreeMap<String, bool>,
     /// Why the run shows nothing, such as an unsupported call or too few acknowledged operations.
     pub inconclusive: Option<String>,
 }

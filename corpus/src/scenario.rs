@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::campaign::Value;
 use crate::fault::Fault;
+use crate::point::Awaited;
 use crate::text_form::{display_as_in_files, text_form};
 use crate::{Digest, NodeId, Seed, VirtualTime};
 
@@ -21,6 +22,9 @@ pub struct Scenario {
     pub config: Configuration,
     #[serde(default)]
     pub steps: Vec<Step>,
+    /// One of the campaign's other workloads, in place of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
 }
 
 impl Scenario {
@@ -39,24 +43,68 @@ pub struct Step {
     pub fault: Fault,
     /// For a disk fault, counted from the first call that it touches.
     pub lasts: VirtualTime,
+    /// For a message fault: the messages that it acts on, if not all of the target's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<Messages>,
+}
+
+/// Some of the messages between a node and its peers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Messages {
+    /// `send` or `receive`; both if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub op: Option<IoKind>,
+    /// A pattern for the type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The fault acts on no more than this many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u32>,
 }
 
 /// Times count from the start of the workload, so they do not depend on how long booting took.
+///
+/// A trigger that waits for a point comes at the `nth` (from 1) that fits, counted from `from`. It
+/// counts the points of `of`, or else those of the step's target. In patterns `*` is any text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Trigger {
     Time {
         at: VirtualTime,
     },
-    /// The `nth` (from 1) matching I/O point of the step's target, counted from `from`.
     Io {
         from: VirtualTime,
         edge: Edge,
         op: IoKind,
         nth: u32,
-        /// A pattern for the file's path, in which `*` stands for any text.
+        /// A pattern for the file's path.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         file: Option<String>,
+        /// A pattern for the type of the message that is sent or received.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+        /// A pattern for the call site.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        site: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        of: Option<Target>,
+    },
+    /// Just after a node has printed a line.
+    Log {
+        from: VirtualTime,
+        line: String,
+        nth: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        of: Option<Target>,
+    },
+    /// Just after a node has reported a named point.
+    Point {
+        from: VirtualTime,
+        name: String,
+        nth: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        of: Option<Target>,
     },
     /// A delay after an earlier step (numbered from 1) began or ended.
     Step {
@@ -66,14 +114,14 @@ pub enum Trigger {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Edge {
     Before,
     After,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum IoKind {
     Write,
@@ -95,23 +143,28 @@ display_as_in_files!(Edge, IoKind, Moment);
 impl fmt::Display for Trigger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Time { at } => write!(f, "at {at}"),
-            Self::Io { from, edge, op, nth, file } => {
-                write!(f, "{edge} {op} #{nth}")?;
-                file.iter().try_for_each(|file| write!(f, " of {file}"))?;
-                write!(f, " from {from}")
+            Self::Time { at } => return write!(f, "at {at}"),
+            Self::Step { step, moment, delay } => {
+                return write!(f, "{delay} after step {step} {moment}");
             }
-            Self::Step { step, moment, delay } => write!(f, "{delay} after step {step} {moment}"),
+            _ => {}
         }
+        let Some(Awaited { point, site, from, nth, of }) = self.awaited() else { return Ok(()) };
+        point.fmt(f)?;
+        site.iter().try_for_each(|site| write!(f, " in {site}"))?;
+        of.iter().try_for_each(|of| write!(f, " on {of}"))?;
+        write!(f, " (#{nth} from {from})")
     }
 }
 
-/// Written `n2`, or as a role's name such as `leader`.
+/// Written `n2`, `any`, or as a role's name such as `leader`.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Target {
     Node(NodeId),
     /// One node that has this role when the step fires.
     Role(String),
+    /// Whichever node reaches the trigger's point, or else one that the seed picks.
+    Any,
 }
 
 impl fmt::Display for Target {
@@ -119,6 +172,7 @@ impl fmt::Display for Target {
         match self {
             Self::Node(node) => node.fmt(f),
             Self::Role(role) => f.write_str(role),
+            Self::Any => f.write_str("any"),
         }
     }
 }
@@ -127,7 +181,11 @@ impl FromStr for Target {
     type Err = std::convert::Infallible;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(text.parse().map_or_else(|_| Self::Role(text.into()), Self::Node))
+        Ok(match text.parse() {
+            Ok(node) => Self::Node(node),
+            Err(_) if text == "any" => Self::Any,
+            Err(_) => Self::Role(text.into()),
+        })
     }
 }
 

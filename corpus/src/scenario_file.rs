@@ -50,6 +50,7 @@ impl Expected {
 struct Layout {
     version: u32,
     seed: Seed,
+    workload: Option<String>,
     #[serde(default)]
     config: Configuration,
     #[serde(default)]
@@ -88,12 +89,14 @@ impl ScenarioFile {
     }
 
     fn write_data(&self, out: &mut String) -> fmt::Result {
-        let Scenario { seed, config, steps } = &self.scenario;
+        let Scenario { seed, config, steps, workload } = &self.scenario;
         writeln!(out, "\nversion = {}\nseed = {}", self.version, inline(seed))?;
+        workload.iter().try_for_each(|name| writeln!(out, "workload = {}", inline(name)))?;
         write!(out, "\n{}", section("config", config))?;
-        for Step { when, on, fault, lasts } in steps {
+        for Step { when, on, fault, lasts, only } in steps {
             writeln!(out, "\n[[steps]]\nwhen = {}\non = {}", inline(when), inline(on))?;
             writeln!(out, "fault = {}\nlasts = {}", inline(fault), inline(lasts))?;
+            only.iter().try_for_each(|only| writeln!(out, "only = {}", inline(only)))?;
         }
         if let Some(expected) = &self.expected {
             writeln!(
@@ -125,7 +128,7 @@ impl ScenarioFile {
                 "not a scenario file: it has no seed and no [campaign]",
             ));
         }
-        let Layout { version, seed, config, steps, expected, subjects, campaign } =
+        let Layout { version, seed, workload, config, steps, expected, subjects, campaign } =
             toml_file::parse(name, text)?;
         check_config(&config, &campaign).map_err(located)?;
         if steps.len() > MAX_STEPS {
@@ -138,7 +141,7 @@ impl ScenarioFile {
         }
         Ok(Self {
             version,
-            scenario: Scenario { seed, config, steps },
+            scenario: Scenario { seed, config, steps, workload },
             expected,
             subjects,
             campaign,
@@ -146,13 +149,14 @@ impl ScenarioFile {
     }
 }
 
-fn sentence(Step { when, on, fault, lasts }: &Step) -> String {
+fn sentence(Step { when, on, fault, lasts, .. }: &Step) -> String {
     let mut when = when.to_string();
     when[..1].make_ascii_uppercase();
     let target = match (fault, on) {
         (Fault::Blackout, _) => "every node".into(),
         (_, Target::Node(node)) => node.to_string(),
         (_, Target::Role(role)) => format!("a {role}"),
+        (_, Target::Any) => "any node".into(),
     };
     match fault {
         Fault::Reset | Fault::ClockJump { .. } => format!("{when}: {fault} on {target}."),
@@ -202,30 +206,29 @@ fn check_step(index: usize, step: &Step, campaign: &Campaign) -> Result<(), Inva
         if holds { Ok(()) } else { Err(Invalid::new(&[key], message)) }
     };
     let system = &campaign.system;
-    match &step.on {
+    let check_target = |target: &Target, key| match target {
+        Target::Any => Ok(()),
         Target::Node(node) => {
             let message = format!("there is no {node} among {} nodes", system.nodes);
-            require(node.0 < system.nodes, "on", &message)?;
+            require(node.0 < system.nodes, key, &message)
         }
         Target::Role(role) => {
             let roles = || campaign.faults.roles.iter().chain(system.roles.keys()).cloned();
             let targets = roles().chain(campaign.nodes().map(|node| node.to_string()));
             let message = format!("unknown role `{role}`; {}", suggest(role, targets));
-            require(roles().any(|known| known == *role), "on", &message)?;
-        }
-    }
-    let wait = match step.when {
-        Trigger::Time { at } => at,
-        Trigger::Io { from, nth, .. } => {
-            require(nth > 0, "when", "`nth` counts from 1")?;
-            from
-        }
-        Trigger::Step { step, delay, .. } => {
-            let message = format!("step {} can follow only an earlier step, from 1", index + 1);
-            require((1..=index).contains(&step), "when", &message)?;
-            delay
+            require(roles().any(|known| known == *role), key, &message)
         }
     };
+    check_target(&step.on, "on")?;
+    if let Some(awaited) = step.when.awaited() {
+        require(awaited.nth > 0, "when", "`nth` counts from 1")?;
+        awaited.of.iter().try_for_each(|of| check_target(of, "when"))?;
+    }
+    if let Trigger::Step { step, .. } = step.when {
+        let message = format!("step {} can follow only an earlier step, from 1", index + 1);
+        require((1..=index).contains(&step), "when", &message)?;
+    }
+    let wait = *step.when.clone().time_mut();
     require(wait <= MAX_TIME, "when", "a time is at most a day")?;
     require(step.lasts <= MAX_TIME, "lasts", "a time is at most a day")?;
     let (holds, message) = match step.fault {

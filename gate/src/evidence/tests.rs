@@ -125,6 +125,7 @@ fn clean_record(Planned { slot, scenario }: &Planned) -> Record {
     let at = VirtualTime::from_secs(25);
     let kinds = (1..).zip(scenario.steps.iter().map(|step| step.fault.kind()));
     let facts = Facts {
+        goals: Default::default(),
         trace_hash: hash,
         history_hash: hash,
         logs_hash: hash,

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use faultgate_corpus::campaign::{Campaign, Value};
 use faultgate_corpus::fault::Family;
+use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::Phase;
 use faultgate_corpus::scenario::{Configuration, Scenario};
 use faultgate_corpus::{Rng, Seed};
 
-use super::schedule::Profile;
 use super::{MAX_SCENARIOS, PlanError};
 use crate::Policy;
 use crate::cells::{self, Setting};
@@ -48,7 +48,7 @@ pub fn scenarios(
         if index == MAX_SCENARIOS {
             return too_many;
         }
-        scenarios.push(Scenario { seed: Seed(rng.next_u64()), config, steps });
+        scenarios.push(Scenario { seed: Seed(rng.next_u64()), config, steps, workload: None });
     }
     Ok(scenarios)
 }

@@ -4,15 +4,14 @@
 //! order of the draws, needs a new `PLAN_VERSION` beside this one.
 
 mod cover;
-mod schedule;
 
 use faultgate_corpus::campaign::{Campaign, Subject, Value};
+use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::{Phase, Slot};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Digest, Rng, Seed};
 use serde::{Deserialize, Serialize};
 
-use self::schedule::Profile;
 use crate::{MAX_CELLS, Policy, cells};
 
 pub const PLAN_VERSION: u32 = 1;
@@ -133,5 +132,5 @@ fn estimate(campaign: &Campaign, profile: &Profile, seed: Seed, index: u32) -> S
     let rng = &mut Rng::new(seed.derive("estimate", index.into()));
     let parameters = campaign.config.iter();
     let config = parameters.map(|(name, p)| (name.clone(), rng.pick(&p.ship).clone())).collect();
-    Scenario { seed: Seed(rng.next_u64()), config, steps: profile.draw(rng) }
+    Scenario { seed: Seed(rng.next_u64()), config, steps: profile.draw(rng), workload: None }
 }

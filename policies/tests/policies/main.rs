@@ -47,6 +47,7 @@ fn clean_records(plan: &Plan) -> Vec<Record> {
             nodes: Vec::new(),
         });
         let facts = Facts {
+            goals: Default::default(),
             trace_hash: hash,
             history_hash: hash,
             logs_hash: hash,

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::feedback::Watch;
 use faultgate_corpus::scenario::Scenario;
 use faultgate_sim::Abort;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,8 @@ pub struct Job {
     pub details: bool,
     /// A file for the trace as text.
     pub trace: Option<PathBuf>,
+    /// Whether the answer includes feedback.
+    pub watch: Option<Watch>,
     pub(crate) core: usize,
 }
 
@@ -40,6 +43,7 @@ impl Job {
             image: image.clone(),
             details: false,
             trace: None,
+            watch: None,
             core: faultgate_sim::current_core(),
         }
     }
@@ -89,7 +93,8 @@ pub fn serve_one() -> io::Result<()> {
     faultgate_sim::die_with_parent();
     let job: Job = serde_json::from_reader(io::stdin().lock())?;
     let trace = job.trace.map(File::create).transpose()?;
-    let mut answer = drive((&job.campaign, &job.scenario, &job.image), job.core, trace);
+    let mut answer =
+        drive((&job.campaign, &job.scenario, &job.image), job.core, trace, job.watch.as_ref());
     if let Ok(execution) = &mut answer {
         execution.details.take_if(|_| !job.details);
     }

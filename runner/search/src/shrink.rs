@@ -59,7 +59,10 @@ pub fn shrink<E>(
 /// About when a trigger comes, if nothing makes it wait.
 fn time_of(when: &Trigger, steps: &[Step]) -> VirtualTime {
     match *when {
-        Trigger::Time { at } | Trigger::Io { from: at, .. } => at,
+        Trigger::Time { at }
+        | Trigger::Io { from: at, .. }
+        | Trigger::Log { from: at, .. }
+        | Trigger::Point { from: at, .. } => at,
         Trigger::Step { step, moment, delay } => {
             let earlier = &steps[step - 1];
             let length = if moment == Moment::Ended { earlier.lasts } else { VirtualTime::ZERO };

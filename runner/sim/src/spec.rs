@@ -112,6 +112,8 @@ pub struct IoPoint {
     pub edge: Edge,
     pub kind: IoKind,
     pub file: Option<Rc<str>>,
+    /// The type of the message that is sent or received, on a connection that has a framer.
+    pub message: Option<Rc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -114,7 +114,7 @@ impl Driver<'_> {
         self.sim.wipe(host(id))
     }
 
-    pub(super) fn hear(&mut self, guest: GuestId, heard: Heard) {
+    pub(super) fn hear(&mut self, guest: GuestId, heard: Heard) -> Result<(), Abort> {
         let at = self.sim.now();
         match heard {
             Heard::Status(status) => {
@@ -135,7 +135,12 @@ impl Driver<'_> {
                     self.failed(id, "panicked".into(), line);
                 }
             }
+            Heard::Point(id, point) if self.nodes[id.index()].guest == Some(guest) => {
+                self.reach(id, &point)?;
+            }
+            Heard::Point(..) => {}
         }
+        Ok(())
     }
 
     fn failed(&mut self, id: NodeId, what: String, line: String) {

@@ -1,7 +1,10 @@
 //! Runs one scenario: boot, workload under faults, heal, converge, final reads.
 
 mod cluster;
+mod code;
 mod nemesis;
+mod observer;
+mod points;
 mod recorder;
 mod stage;
 
@@ -9,6 +12,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use faultgate_corpus::campaign::{Campaign, InvariantName};
+use faultgate_corpus::feedback::{Feedback, Watch};
 use faultgate_corpus::history::Recovery;
 use faultgate_corpus::record::{Details, Facts};
 use faultgate_corpus::scenario::Scenario;
@@ -20,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::Image;
 use cluster::Node;
 use nemesis::Progress;
+use observer::Observer;
 use recorder::{Recorder, Speaker};
 use stage::Stage;
 
@@ -33,6 +38,7 @@ const OVERRUN: VirtualTime = VirtualTime::from_secs(5);
 pub struct Execution {
     pub facts: Facts,
     pub details: Option<Details>,
+    pub feedback: Option<Feedback>,
     /// The cluster never served, before any fault. `facts` says why.
     pub failed_boot: bool,
 }
@@ -53,6 +59,7 @@ struct Driver<'a> {
     /// Workload processes that have ended and that no phase has yet asked about.
     ended: BTreeMap<GuestId, ExitStatus>,
     booted: bool,
+    observer: Option<Observer>,
 }
 
 /// Like [`Sim::start`], this returns in a sandboxed child of the calling process.
@@ -62,6 +69,7 @@ pub fn drive(
     (campaign, scenario, image): (&Campaign, &Scenario, &Image),
     core: usize,
     trace: Option<File>,
+    watch: Option<&Watch>,
 ) -> Result<Execution, Abort> {
     let stage = Stage { campaign, scenario };
     let mut driver = Driver {
@@ -77,6 +85,7 @@ pub fn drive(
         probe: None,
         ended: BTreeMap::new(),
         booted: false,
+        observer: watch.map(|_| Observer),
     };
     let cut_short = match driver.phases() {
         Ok(()) => None,
@@ -260,11 +269,11 @@ impl Driver<'_> {
                 Event::Deadline => {}
                 Event::Output { guest, stream, bytes } => {
                     for heard in self.recorder.take(self.sim.now(), guest, stream, &bytes)? {
-                        self.hear(guest, heard);
+                        self.hear(guest, heard)?;
                     }
                 }
                 Event::Exited { guest, status } => self.exited(guest, status)?,
-                Event::Io(point) => self.reach(&point)?,
+                Event::Io(point) => self.reach_io(&point)?,
                 Event::Touched(impairment) => self.touched(impairment),
                 Event::DiskError(host) => self.nodes[host.0].had_disk_error = true,
             }
@@ -274,7 +283,7 @@ impl Driver<'_> {
 
     fn exited(&mut self, guest: GuestId, status: ExitStatus) -> Result<(), Abort> {
         for heard in self.recorder.flush(self.sim.now(), guest)? {
-            self.hear(guest, heard);
+            self.hear(guest, heard)?;
         }
         if self.probe == Some(guest) {
             return Err(self.workload_failed("the probe", Some(status), stage::OBSERVER));
@@ -316,9 +325,15 @@ impl Driver<'_> {
             witnessed,
             convergence: if let Recovery::After(took) = run.recovery { Some(took) } else { None },
             invariants: self.campaign.invariants.iter().map(judge).collect(),
+            goals: BTreeMap::new(),
             inconclusive,
         };
         let details = Some(Details { history: run.history, logs, timeline });
-        Execution { facts, details, failed_boot: !self.booted }
+        Execution {
+            facts,
+            details,
+            feedback: self.observer.map(|_| Feedback::default()),
+            failed_boot: !self.booted,
+        }
     }
 }

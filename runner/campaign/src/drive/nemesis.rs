@@ -2,17 +2,17 @@
 
 use faultgate_corpus::fault::{Family, Fault, Shape};
 use faultgate_corpus::record::Fired;
-use faultgate_corpus::scenario::{Edge, IoKind, Moment, Target, Trigger};
+use faultgate_corpus::scenario::{Moment, Target, Trigger};
 use faultgate_corpus::{NodeId, VirtualTime};
-use faultgate_sim::{Abort, HostId, Impairment, ImpairmentId, IoPoint};
+use faultgate_sim::{Abort, HostId, Impairment, ImpairmentId};
 
 use super::Driver;
 use super::cluster::host;
 
 #[derive(Default)]
 pub struct Progress {
-    /// Matching I/O points so far.
-    seen: u32,
+    /// Matching points so far.
+    pub seen: u32,
     /// The nodes that it acts on, once it has been applied.
     nodes: Vec<NodeId>,
     impairment: Option<ImpairmentId>,
@@ -24,7 +24,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    fn is_waiting(&self) -> bool {
+    pub fn is_waiting(&self) -> bool {
         self.applied.is_none()
     }
 
@@ -37,9 +37,7 @@ impl Progress {
 impl Driver<'_> {
     pub(super) fn begin_faults(&mut self) {
         self.faulting_since = Some(self.sim.now());
-        let mut steps = self.scenario.steps.iter();
-        let wanted =
-            steps.any(|s| matches!(s.when, Trigger::Io { .. }) || s.fault == Fault::TornWrite);
+        let wanted = self.needs_io_points();
         self.campaign.nodes().for_each(|node| self.sim.report_io(host(node), wanted));
     }
 
@@ -58,14 +56,7 @@ impl Driver<'_> {
         for index in 0..self.steps.len() {
             match self.due_time(index, since) {
                 Some(due) if due > now => next = next.min(due),
-                Some(_) => {
-                    let mut nodes: Vec<_> = self.campaign.nodes().collect();
-                    nodes.retain(|&node| self.aims_at(index, node) && self.may_hit(index, node));
-                    if !nodes.is_empty() {
-                        let node = *self.rng.pick(&nodes);
-                        self.apply(index, node)?;
-                    }
-                }
+                Some(_) => self.strike(index, None)?,
                 None => {}
             }
             next = next.min(self.end_time(index).unwrap_or(next));
@@ -83,7 +74,7 @@ impl Driver<'_> {
             Trigger::Step { step, moment: Moment::Ended, delay } => {
                 Some(self.steps[step - 1].ended? + delay)
             }
-            Trigger::Io { .. } => None,
+            Trigger::Io { .. } | Trigger::Log { .. } | Trigger::Point { .. } => None,
         }
     }
 
@@ -97,8 +88,9 @@ impl Driver<'_> {
         }
     }
 
-    fn aims_at(&self, index: usize, node: NodeId) -> bool {
-        match &self.scenario.steps[index].on {
+    pub(super) fn is(&self, target: &Target, node: NodeId) -> bool {
+        match target {
+            Target::Any => true,
             Target::Node(target) => *target == node,
             Target::Role(role) => {
                 self.nodes[node.index()].role.as_ref() == Some(role)
@@ -127,32 +119,30 @@ impl Driver<'_> {
         }
     }
 
-    /// A node's thread stands at an I/O point.
-    pub(super) fn reach(&mut self, point: &IoPoint) -> Result<(), Abort> {
-        let Some(since) = self.faulting_since else { return Ok(()) };
-        let (node, now) = (NodeId(point.host.0 as u8), self.sim.now());
-        for (index, step) in self.scenario.steps.iter().enumerate() {
-            if let Trigger::Io { from, edge, op, nth, file } = &step.when
-                && self.steps[index].is_waiting()
-                && (*edge, *op) == (point.edge, point.kind)
-                && now >= since + *from
-                && file
-                    .as_ref()
-                    .is_none_or(|file| point.file.as_ref().is_some_and(|path| matches(file, path)))
-                && self.aims_at(index, node)
-            {
-                self.steps[index].seen += 1;
-                // A step that has to wait does so for a later point of the same kind.
-                if self.steps[index].seen >= *nth && self.may_hit(index, node) {
-                    self.apply(index, node)?;
-                }
+    /// Applies a step whose trigger has come to `node`, or else to one of its targets, if it may.
+    pub(super) fn strike(&mut self, index: usize, node: Option<NodeId>) -> Result<(), Abort> {
+        let target = &self.scenario.steps[index].on;
+        let mut nodes: Vec<_> = self.campaign.nodes().collect();
+        nodes.retain(|&id| node.map_or(self.is(target, id), |node| node == id));
+        nodes.retain(|&id| self.may_hit(index, id));
+        match nodes[..] {
+            [] => Ok(()),
+            [only] => self.apply(index, only),
+            _ => {
+                let picked = *self.rng.pick(&nodes);
+                self.apply(index, picked)
             }
+        }
+    }
+
+    /// The node stands before a sync, which a torn write may be waiting for.
+    pub(super) fn tear(&mut self, node: NodeId) -> Result<(), Abort> {
+        for (index, step) in self.scenario.steps.iter().enumerate() {
             let progress = &self.steps[index];
             if step.fault == Fault::TornWrite
-                && (point.edge, point.kind) == (Edge::Before, IoKind::Sync)
                 && progress.nodes == [node]
                 && progress.is_armed()
-                && self.sim.has_unsynced_data(point.host)?
+                && self.sim.has_unsynced_data(host(node))?
             {
                 self.cut_power(node, true)?;
                 self.fire(index);
@@ -307,18 +297,6 @@ fn links(nodes: u8, target: HostId, shape: Shape) -> Vec<(HostId, HostId)> {
         .collect()
 }
 
-/// Whether a whole path fits a pattern in which `*` stands for any text.
-fn matches(pattern: &str, path: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == path };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = path.strip_prefix(head).and_then(|path| path.strip_suffix(tail));
-    inner
-        .and_then(|inner| {
-            middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))
-        })
-        .is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -332,15 +310,5 @@ mod tests {
         assert_eq!(cut(Shape::Inbound), [(1, 0), (2, 0)]);
         assert_eq!(cut(Shape::Outbound), [(0, 1), (0, 2)]);
         assert_eq!(cut(Shape::Bridge), [(1, 2), (2, 1)]);
-    }
-
-    #[test]
-    fn a_file_pattern_matches_the_whole_path() {
-        for pattern in ["*.wal", "/data/*", "*/wal/*", "/data/wal/0.wal", "/*a/*l/*l", "*"] {
-            assert!(matches(pattern, "/data/wal/0.wal"), "{pattern}");
-        }
-        for pattern in ["wal", "*.snap", "/wal/*", "*wal*data*", "/data/wal/0.wal*l"] {
-            assert!(!matches(pattern, "/data/wal/0.wal"), "{pattern}");
-        }
     }
 }

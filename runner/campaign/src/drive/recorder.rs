@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::history::{Event, EventKind, Recovery, Replica, Run, Status};
+use faultgate_corpus::point::Point;
 use faultgate_corpus::{NodeId, VirtualTime};
 use faultgate_sim::{Abort, GuestId, Stream};
 use faultgate_workload::Phase;
@@ -33,6 +34,7 @@ pub enum Speaker {
 pub enum Heard {
     Status(Status),
     Panic(NodeId, String),
+    Point(NodeId, Point<'static>),
 }
 
 pub struct Recorder<'a> {
@@ -202,6 +204,7 @@ impl<'a> Recorder<'a> {
         for (name, _) in self.witnesses.extract_if(.., |(_, witness)| witness.is_match(line)) {
             self.witnessed.insert(name.clone());
         }
+        heard.push(Heard::Point(node, Point::Log(line.to_owned().into())));
     }
 
     /// A host's last log line, without its time.

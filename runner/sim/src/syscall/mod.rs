@@ -197,7 +197,7 @@ impl Sim {
     fn report(&mut self, call: &Call, edge: Edge, kind: IoKind, file: Option<&Rc<str>>) -> bool {
         let reports = self.hosts[call.host.0].reports_io;
         if reports {
-            let point = IoPoint { host: call.host, edge, kind, file: file.cloned() };
+            let point = IoPoint { host: call.host, edge, kind, file: file.cloned(), message: None };
             self.events.push_back(Event::Io(point));
         }
         reports

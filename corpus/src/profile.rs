@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::fault::{Family, Fault, FaultKind, Shape};
-use faultgate_corpus::scenario::{Edge, IoKind, Moment, Step, Target, Trigger};
-use faultgate_corpus::{NodeId, Rng, VirtualTime};
+use crate::campaign::Campaign;
+use crate::fault::{Family, Fault, FaultKind, Shape};
+use crate::scenario::{Edge, IoKind, Moment, Step, Target, Trigger};
+use crate::{NodeId, Rng, VirtualTime};
 
 pub struct Profile<'a> {
     campaign: &'a Campaign,
@@ -65,7 +65,7 @@ impl<'a> Profile<'a> {
                 self.aim(rng, at, &steps)
             };
             let lasts = rng.millis_within(limits.shortest, limits.longest);
-            steps.push(Step { when, on, fault, lasts });
+            steps.push(Step { when, on, fault, lasts, only: None });
         }
         steps
     }
@@ -87,6 +87,7 @@ impl<'a> Profile<'a> {
                 on: Target::Node(NodeId(((first_node + turn) % nodes) as u8)),
                 fault: self.surest(rng, &self.promised(family)),
                 lasts: rng.millis_within(limits.shortest, longest),
+                only: None,
             }
         };
         (0..).zip(families).map(step).collect()
@@ -102,7 +103,7 @@ impl<'a> Profile<'a> {
     }
 
     /// Leaves time before the faults for something to lose, and after them for steps to fire.
-    fn window(&self) -> (VirtualTime, VirtualTime) {
+    pub fn window(&self) -> (VirtualTime, VirtualTime) {
         let twentieth = self.campaign.workload.duration.0 / 20;
         (VirtualTime(twentieth), VirtualTime(16 * twentieth))
     }
@@ -134,7 +135,8 @@ impl<'a> Profile<'a> {
         }
     }
 
-    fn fault(&self, rng: &mut Rng, kinds: &[FaultKind]) -> Fault {
+    /// A family uniformly, then one of its `kinds`, with amounts.
+    pub fn fault(&self, rng: &mut Rng, kinds: &[FaultKind]) -> Fault {
         let family = *rng.pick(&families_of(kinds));
         match *rng.pick(&kinds_in(kinds, family)) {
             FaultKind::Crash => Fault::Crash,
@@ -179,7 +181,8 @@ impl<'a> Profile<'a> {
                 };
                 let edge = *rng.pick(&[Edge::Before, Edge::After]);
                 let nth = log_uniform(rng, 1, if op == Rename { 2 } else { 32 }) as u32;
-                (Trigger::Io { from: at, edge, op, nth, file: None }, on)
+                let (file, message, site, of) = (None, None, None, None);
+                (Trigger::Io { from: at, edge, op, nth, file, message, site, of }, on)
             }
             _ => {
                 let index = rng.below(earlier.len() as u64) as usize;
@@ -207,7 +210,7 @@ fn kinds_in(kinds: &[FaultKind], family: Family) -> Vec<FaultKind> {
 
 /// Each value's chance is proportional to its inverse. Floats could round differently elsewhere,
 /// so this picks an octave, then a value in it, and rejects the excess.
-fn log_uniform(rng: &mut Rng, low: u64, high: u64) -> u64 {
+pub fn log_uniform(rng: &mut Rng, low: u64, high: u64) -> u64 {
     loop {
         let octave = 1 << rng.within(low.ilog2().into()..=high.ilog2().into());
         let value = octave + rng.below(octave);
@@ -227,9 +230,8 @@ fn signed(rng: &mut Rng, low: u64, high: u64) -> i64 {
 
 #[cfg(test)]
 mod tests {
-    use faultgate_corpus::Seed;
-
     use super::*;
+    use crate::Seed;
 
     #[test]
     fn each_decade_of_an_amount_is_equally_likely() {
