@@ -1,0 +1,131 @@
+//! The dependency model: which values of which parameters change how faults are handled.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::campaign::Value;
+use crate::fault::Family;
+
+pub const MODEL_VERSION: u32 = 1;
+
+/// An edge keeps this many of its latest observations.
+const REMEMBERED: usize = 12;
+/// Agreeing observations before an edge is called irrelevant, and before it is called relevant.
+const TO_EXCUSE: usize = 3;
+const TO_ACCUSE: usize = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    pub version: u32,
+    pub edges: Vec<Edge>,
+}
+
+/// From one value of a parameter, set against its baseline, to a fault family.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Edge {
+    pub parameter: String,
+    pub baseline: Value,
+    pub value: Value,
+    pub family: Family,
+    pub observations: Vec<Comparison>,
+}
+
+/// One schedule and seed, run with the baseline and with the value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Comparison {
+    /// Names the campaign run that made it.
+    pub origin: Digest,
+    /// The scenario with the value.
+    pub scenario: Digest,
+    /// How much fault-handling coverage the value changed.
+    pub change: u32,
+    /// The most that reseeding alone changed under this schedule.
+    pub noise: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Relevance {
+    Irrelevant,
+    Unknown,
+    Relevant,
+}
+
+crate::text_form::display_as_in_files!(Relevance);
+
+impl Edge {
+    pub fn relevance(&self) -> Relevance {
+        let above = self.observations.iter().filter(|seen| seen.change > seen.noise).count();
+        match self.observations.len() {
+            all if above >= TO_ACCUSE && 2 * above > all => Relevance::Relevant,
+            all if all >= TO_EXCUSE => Relevance::Irrelevant,
+            _ => Relevance::Unknown,
+        }
+    }
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self { version: MODEL_VERSION, edges: Vec::new() }
+    }
+}
+
+impl Model {
+    /// Whether the value was seen to make no difference from this baseline under this family.
+    pub fn excuses(
+        &self,
+        parameter: &str,
+        baseline: &Value,
+        value: &Value,
+        family: Family,
+    ) -> bool {
+        self.edges.iter().any(|edge| {
+            (&*edge.parameter, &edge.baseline, &edge.value) == (parameter, baseline, value)
+                && edge.family == family
+                && edge.relevance() == Relevance::Irrelevant
+        })
+    }
+
+    /// Each parameter that has an edge, as relevant as its most relevant one.
+    pub fn parameters(&self) -> BTreeMap<&str, Relevance> {
+        let mut all = BTreeMap::new();
+        for edge in &self.edges {
+            let most = all.entry(&*edge.parameter).or_insert(Relevance::Irrelevant);
+            *most = edge.relevance().max(*most);
+        }
+        all
+    }
+
+    /// Adds another model's observations to this one's.
+    pub fn absorb(&mut self, other: Self) {
+        for new in other.edges {
+            let same = |edge: &&mut Edge| {
+                (&edge.parameter, &edge.baseline, &edge.value, edge.family)
+                    == (&new.parameter, &new.baseline, &new.value, new.family)
+            };
+            match self.edges.iter_mut().find(same) {
+                Some(Edge { observations, .. }) => {
+                    let known = |seen: &Comparison| new.observations.contains(seen);
+                    observations.retain(|seen| !known(seen));
+                    observations.extend(new.observations);
+                    observations.drain(..observations.len().saturating_sub(REMEMBERED));
+                }
+                None => self.edges.push(new),
+            }
+        }
+    }
+
+    /// The model as it would be had this campaign run not added to it.
+    pub fn without(mut self, origin: Digest) -> Self {
+        for edge in &mut self.edges {
+            edge.observations.retain(|seen| seen.origin != origin);
+        }
+        self.edges.retain(|edge| !edge.observations.is_empty());
+        self
+    }
+}
