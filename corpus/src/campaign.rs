@@ -8,7 +8,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::{Family, FaultKind};
-use crate::scenario::Configuration;
+use crate::scenario::{Configuration, Scenario};
+use crate::toml_file::{Invalid, suggest};
 use crate::{ByteSize, Digest, NodeId, VirtualTime};
 
 pub const CAMPAIGN_VERSION: u32 = 1;
@@ -25,6 +26,9 @@ pub struct Campaign {
     pub config: BTreeMap<String, Parameter>,
     pub faults: Faults,
     pub workload: Workload,
+    /// The other workloads, by name, which a scenario may ask for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub workloads: BTreeMap<String, Workload>,
     #[serde(default)]
     pub observe: Observe,
     pub invariants: BTreeMap<InvariantName, Invariant>,
@@ -38,6 +42,29 @@ impl Campaign {
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> + use<> {
         (0..self.system.nodes).map(NodeId)
+    }
+
+    /// The workload that a scenario runs: the campaign's own, unless it names one of the others.
+    pub fn workload_of(&self, scenario: &Scenario) -> &Workload {
+        let other = scenario.workload.as_ref().and_then(|name| self.workloads.get(name));
+        other.unwrap_or(&self.workload)
+    }
+
+    pub fn workload_of_mut(&mut self, scenario: &Scenario) -> &mut Workload {
+        let other = scenario.workload.as_ref().and_then(|name| self.workloads.get_mut(name));
+        other.unwrap_or(&mut self.workload)
+    }
+
+    /// Refuses a scenario that asks for a workload which this campaign does not have.
+    pub fn check_workload_of(&self, scenario: &Scenario) -> Result<(), Invalid> {
+        let known = || [&self.workload.name].into_iter().chain(self.workloads.keys());
+        match scenario.workload.as_ref().filter(|name| known().all(|known| known != *name)) {
+            Some(name) => {
+                let message = format!("unknown workload `{name}`; {}", suggest(name, known()));
+                Err(Invalid::new(&["workload"], message))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Each parameter's first `ship` value.
@@ -139,7 +166,7 @@ pub struct Parameter {
     pub impact: Impact,
     #[serde(default)]
     pub of: Owner,
-    /// A log pattern without which a scenario does not test this parameter.
+    /// A pattern for a log line or named point without which a scenario does not test this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub witness: Option<String>,
 }
@@ -234,6 +261,10 @@ pub struct Observe {
     /// Log patterns that mean a node has panicked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub panic: Vec<String>,
+    /// How much the search cares for a named point or log line, from 0 to 1000, by a pattern for
+    /// the whole of it in which `*` is any text.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub weights: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -246,6 +277,8 @@ pub enum InvariantName {
     ReplicasAgree,
     Converges,
     NoCrash,
+    /// The programs' own. A failed one is a break even in a campaign that does not name this.
+    Assertions,
 }
 
 crate::text_form::display_as_in_files!(InvariantName, Impact);

@@ -96,6 +96,25 @@ pub struct Failure {
     pub after_disk_error: bool,
 }
 
+/// What a run showed of an assertion that a program declared or reached.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Assertion {
+    /// Whether it was met, if some scenario of the campaign has to meet it.
+    pub goal: Option<bool>,
+    /// The first time that it failed.
+    pub failed: Option<Violation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Violation {
+    pub at: VirtualTime,
+    pub host: String,
+    /// It is one that must never be reached, and not one whose condition was false.
+    pub unreachable: bool,
+    /// Its place in the source and the values that came with it, as far as the program gave them.
+    pub context: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Recovery {
@@ -117,4 +136,7 @@ pub struct Run {
     pub recovery: Recovery,
     /// The last states read after the heal, once they agreed or the time to converge ran out.
     pub replicas: BTreeMap<NodeId, serde_json::Value>,
+    /// The programs' own assertions, by message.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub assertions: BTreeMap<String, Assertion>,
 }

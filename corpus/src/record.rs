@@ -69,11 +69,14 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// The broken invariants. They count even if the scenario then turned inconclusive.
+    /// Each break, after its invariant's name. They count even if the scenario then turned inconclusive.
     pub fn breaks(&self) -> impl Iterator<Item = (&str, &Break)> {
-        self.invariants.iter().filter_map(|(name, outcome)| match outcome {
+        let firsts = self.invariants.iter().filter_map(|(name, outcome)| match outcome {
             Outcome::Broken(broken) => Some((name.as_str(), broken)),
             _ => None,
+        });
+        firsts.flat_map(|(name, first)| {
+            [first].into_iter().chain(&first.also).map(move |broken| (name, broken))
         })
     }
 
@@ -119,6 +122,9 @@ pub struct Break {
     pub detail: String,
     /// The history lines (from 0) that contradict each other, in order.
     pub events: Vec<usize>,
+    /// Later breaks of the same invariant with other symptoms, which this one must not hide.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Break>,
 }
 
 /// What explains a run to a person. Kept only for runs that need explaining: a replay gives it again.

@@ -7,10 +7,12 @@ use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Digest, VirtualTime, text_form::text_form};
+use crate::{Digest, VirtualTime};
 
 /// Files hold a seed as a decimal string: TOML and many JSON readers cannot hold every `u64`.
+/// A whole number, as a person writes it, is read too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Seed(pub u64);
 
@@ -39,7 +41,45 @@ impl FromStr for Seed {
     }
 }
 
-text_form!(Seed);
+impl fmt::Debug for Seed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Seed {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Seed {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(TextOrNumber)
+    }
+}
+
+struct TextOrNumber;
+
+impl de::Visitor<'_> for TextOrNumber {
+    type Value = Seed;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a seed from 0 to 2^64-1")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Seed, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Seed, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Seed, E> {
+        Ok(Seed(number))
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Rng(ChaCha8Rng);

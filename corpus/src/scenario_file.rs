@@ -39,7 +39,8 @@ pub struct Expected {
 
 impl Expected {
     pub fn of(facts: &Facts, fingerprint: Fingerprint) -> Self {
-        let broken = facts.breaks().map(|(invariant, _)| invariant.into()).collect();
+        let mut broken: Vec<_> = facts.breaks().map(|(invariant, _)| invariant.into()).collect();
+        broken.dedup();
         Self { trace_hash: facts.trace_hash, broken, fingerprint }
     }
 }
@@ -139,13 +140,9 @@ impl ScenarioFile {
                 .and_then(|()| check_step(index, step, &campaign))
                 .map_err(|invalid| located(invalid.within(&["steps", &index.to_string()])))?;
         }
-        Ok(Self {
-            version,
-            scenario: Scenario { seed, config, steps, workload },
-            expected,
-            subjects,
-            campaign,
-        })
+        let scenario = Scenario { seed, config, steps, workload };
+        campaign.check_workload_of(&scenario).map_err(located)?;
+        Ok(Self { version, scenario, expected, subjects, campaign })
     }
 }
 
@@ -299,12 +296,25 @@ blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s
     }
 
     #[test]
+    fn a_seed_needs_no_quotes() {
+        let text = SAMPLE.replace("\"18446744073709551615\"", "7");
+        assert_eq!(ScenarioFile::parse("s.toml", &text).unwrap().scenario.seed, Seed(7));
+    }
+
+    #[test]
     fn a_bad_edit_is_refused_at_its_line() {
         for (from, to, expected) in [
             (
                 "version = 1\nseed",
                 "version = 2\nnew = 1\nseed",
                 ":1: version: this faultgate reads",
+            ),
+            ("\nconfig = { sync =", "\nworkload = 'x'\nconfig = { sync =", ":3: workload: unknown"),
+            ("\"18446744073709551615\"", "-1", ":2: \"-1\" is not a seed from 0"),
+            (
+                "\"18446744073709551615\"",
+                "1.5",
+                ":2: invalid type: floating point `1.5`, expected a seed",
             ),
             ("sync = false,", "", ":3: config: `sync` has no value"),
             ("sync = false", "synk = false", ":3: config.synk: unknown parameter; did you mean"),

@@ -100,7 +100,7 @@ impl Run<'_> {
             Some(doubt)
         } else if facts.fired.is_empty() {
             Some("no fault fired".into())
-        } else if facts.acknowledged < campaign.workload.min_acknowledged.max(1) {
+        } else if facts.acknowledged < campaign.workload_of(self.scenario).min_acknowledged.max(1) {
             Some("too few operations were acknowledged".into())
         } else if campaign.invariants.is_empty() {
             Some("the campaign declares no invariant".into())

@@ -47,7 +47,12 @@ impl Fixture {
     /// With a finding, a hazard and an inconclusive scenario.
     pub fn blocking() -> Self {
         let mut fixture = Self::shipping();
-        let broken = Break { symptom: "stale read".into(), detail: HOSTILE.into(), events: vec![] };
+        let broken = Break {
+            symptom: "stale read".into(),
+            detail: HOSTILE.into(),
+            events: vec![],
+            also: vec![],
+        };
         for index in [5, fixture.records.len() - 3] {
             let outcome = Outcome::Broken(broken.clone());
             fixture.records[index].facts.invariants.insert("linearizable".into(), outcome);

@@ -29,7 +29,12 @@ impl Case {
     }
 
     fn stale_read(&mut self, index: usize) {
-        let broken = Break { symptom: "stale read".into(), detail: "old".into(), events: vec![] };
+        let broken = Break {
+            symptom: "stale read".into(),
+            detail: "old".into(),
+            events: vec![],
+            also: vec![],
+        };
         self.records[index].facts.invariants.insert("linearizable".into(), Outcome::Broken(broken));
     }
 

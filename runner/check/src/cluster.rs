@@ -11,7 +11,7 @@ use crate::budget::{Budget, Exhausted};
 use crate::text::brief;
 
 pub(crate) fn broken(symptom: impl Into<String>, detail: String) -> Outcome {
-    Outcome::Broken(Break { symptom: symptom.into(), detail, events: Vec::new() })
+    Outcome::Broken(Break { symptom: symptom.into(), detail, events: Vec::new(), also: Vec::new() })
 }
 
 fn holds_if(judged: bool, otherwise: &str) -> Outcome {

@@ -33,7 +33,7 @@ pub(crate) fn no_crash(run: &Run, budget: &mut Budget) -> Result<Outcome, Exhaus
 }
 
 /// The line without the parts that differ between two occurrences of one failure.
-fn template(line: &str) -> String {
+pub(crate) fn template(line: &str) -> String {
     // Timestamps and addresses vary in their number of fields, so neighbouring masks merge.
     let joins = |c: char| " .,:/+-".contains(c);
     let mut template = String::new();

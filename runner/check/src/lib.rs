@@ -3,6 +3,7 @@
 //! Everything here is a pure function. A check answers holds, broken or unknown, and it never
 //! answers holds about something that it could not judge.
 
+mod assertions;
 mod budget;
 mod cluster;
 mod crash;
@@ -40,6 +41,7 @@ pub fn judge(name: InvariantName, settings: &Invariant, run: &Run) -> Outcome {
         InvariantName::ReplicasAgree => cluster::replicas_agree(run, budget),
         InvariantName::Converges => cluster::converges(run, settings.within, budget),
         InvariantName::NoCrash => crash::no_crash(run, budget),
+        InvariantName::Assertions => assertions::hold(run, budget),
     };
     outcome.unwrap_or_else(|exhausted| Outcome::Unknown(exhausted.to_string()))
 }

@@ -96,7 +96,7 @@ pub(crate) fn broken(symptom: &str, detail: String, cited: &[Operation]) -> Outc
         Some(key) => format!("on key \"{}\", {detail}", brief(key)),
         None => detail,
     };
-    Outcome::Broken(Break { symptom: symptom.into(), detail, events })
+    Outcome::Broken(Break { symptom: symptom.into(), detail, events, also: Vec::new() })
 }
 
 impl<'a> Operation<'a> {

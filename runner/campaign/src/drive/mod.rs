@@ -71,6 +71,7 @@ pub fn drive(
     trace: Option<File>,
     watch: Option<&Watch>,
 ) -> Result<Execution, Abort> {
+    campaign.check_workload_of(scenario).map_err(|why| Abort::CannotStart(why.to_string()))?;
     let stage = Stage { campaign, scenario };
     let mut driver = Driver {
         campaign,
@@ -152,7 +153,7 @@ impl Driver<'_> {
 
     fn workload(&mut self) -> Result<(), Abort> {
         self.note("the workload begins");
-        let (began, workload) = (self.sim.now(), &self.campaign.workload);
+        let (began, workload) = (self.sim.now(), self.stage.workload());
         self.begin_faults();
         let mut clients = Vec::new();
         for client in 0..workload.clients {
@@ -223,7 +224,7 @@ impl Driver<'_> {
         phase: Phase,
         deadline: VirtualTime,
     ) -> Result<Option<ExitStatus>, Abort> {
-        let command = self.stage.helper(&self.campaign.workload.command, phase, 0, NodeId(0))?;
+        let command = self.stage.helper(&self.stage.workload().command, phase, 0, NodeId(0))?;
         let guest = self.spawn(self.stage.observer(), &command, Speaker::Workload(phase))?;
         self.await_exit(guest, deadline)
     }
@@ -299,7 +300,7 @@ impl Driver<'_> {
             self.recorder;
         let mut fired: Vec<_> = self.steps.into_iter().filter_map(|step| step.fired).collect();
         fired.sort_by_key(|fired| (fired.at, fired.step));
-        let needed = self.campaign.workload.min_acknowledged;
+        let needed = self.stage.workload().min_acknowledged;
         let inconclusive = cut_short.or_else(|| {
             if acknowledged < needed {
                 Some(format!(

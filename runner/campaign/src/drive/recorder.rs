@@ -79,6 +79,7 @@ impl<'a> Recorder<'a> {
                 failures: Vec::new(),
                 recovery: Recovery::Unmeasured,
                 replicas: BTreeMap::new(),
+                assertions: BTreeMap::new(),
             },
             logs: BTreeMap::new(),
             timeline: Vec::new(),

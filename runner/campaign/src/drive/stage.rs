@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use faultgate_corpus::NodeId;
-use faultgate_corpus::campaign::{Campaign, CommandLine};
+use faultgate_corpus::campaign::{Campaign, CommandLine, Workload};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Mount, Spec};
 use faultgate_workload::{Assignment, Phase};
@@ -31,7 +31,11 @@ pub struct Stage<'a> {
     pub scenario: &'a Scenario,
 }
 
-impl Stage<'_> {
+impl<'a> Stage<'a> {
+    pub fn workload(self) -> &'a Workload {
+        self.campaign.workload_of(self.scenario)
+    }
+
     pub fn observer(self) -> HostId {
         HostId(self.campaign.system.nodes.into())
     }
@@ -60,7 +64,7 @@ impl Stage<'_> {
         };
         let (mut mounts, links) = self.machine();
         mounts.push(Mount { source: image.dir.clone(), target: "/app".into() });
-        let (blast, workload) = (&self.campaign.blast, &self.campaign.workload);
+        let (blast, workload) = (&self.campaign.blast, self.workload());
         Spec {
             seed: self.scenario.seed,
             hosts: (0..self.client(workload.clients).0).map(host).collect(),
@@ -117,7 +121,7 @@ impl Stage<'_> {
         client: u32,
         node: NodeId,
     ) -> Result<Command, Abort> {
-        let (workload, config) = (&self.campaign.workload, &self.scenario.config);
+        let (workload, config) = (self.workload(), &self.scenario.config);
         let (each, extra) =
             (workload.operations / workload.clients, workload.operations % workload.clients);
         let assignment = Assignment {

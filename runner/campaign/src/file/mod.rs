@@ -47,7 +47,14 @@ pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileE
     let workload = overrides.workload(own_name.unwrap_or("default"), &workloads.names())?;
     let family = overrides.family(&profiles.names())?;
     profiles.apply(overrides.profile.as_deref(), &mut root);
-    workloads.apply(workload, &mut root);
+    if let Some(item) = root.get("workloads") {
+        let message = "unknown key `workloads`; other workloads go in [workload.alternatives.NAME]";
+        return Err(sources.at(item.span().start, message));
+    }
+    match workload {
+        Some(_) => workloads.apply(workload, &mut root),
+        None => workloads.keep("workloads", &mut root),
+    }
 
     let mut campaign: Campaign =
         typed(&sources, Spanned::new(sources::NOWHERE, DeValue::Table(root.clone())))?;
@@ -114,6 +121,14 @@ impl<'a> Variants<'a> {
         self.tables.iter().map(|(name, _)| name.as_str()).collect()
     }
 
+    /// Puts all the variants beside the section, each with its lines.
+    fn keep(self, under: &'static str, root: &mut DeTable<'a>) {
+        let entry =
+            |(name, table): (String, Item<'a>)| (Spanned::new(table.span(), name.into()), table);
+        let tables = DeValue::Table(self.tables.into_iter().map(entry).collect());
+        root.insert(key(under, sources::NOWHERE), Spanned::new(sources::NOWHERE, tables));
+    }
+
     fn apply(self, chosen: Option<&str>, root: &mut DeTable<'a>) {
         if let Some((_, table)) = self.tables.into_iter().find(|(name, _)| Some(&**name) == chosen)
         {
@@ -161,6 +176,8 @@ fn explain(message: &str) -> String {
             && !message.starts_with(&format!("unknown field `{key}`"))
     });
     let extra = extra.map(|(_, key)| format!(", `{key}`")).unwrap_or_default();
+    // Only a resolved campaign has this key.
+    let message = message.replace("`workload`, `workloads`", "`workload`");
     faultgate_corpus::toml_file::explain(&format!("{message}{extra}"))
 }
 

@@ -49,6 +49,10 @@ fn check_renders(campaign: &Campaign, config: &Configuration) -> Checked {
         (["observe", "probe"], campaign.observe.probe.as_ref()),
         (["system", "rejoin"], system.rejoin.as_ref().filter(|line| !line.is_empty())),
     ];
+    let check_command = |line, node| {
+        template::command(campaign, config, line, node)
+            .and_then(|argv| check_program(campaign, &argv))
+    };
     for node in campaign.nodes() {
         for wiped in [false, true] {
             let launch = template::node(campaign, config, node, wiped)?;
@@ -57,9 +61,11 @@ fn check_renders(campaign: &Campaign, config: &Configuration) -> Checked {
         }
         for (path, line) in commands {
             let Some(line) = line else { continue };
-            template::command(campaign, config, line, node)
-                .and_then(|argv| check_program(campaign, &argv))
-                .map_err(|invalid| invalid.within(&path))?;
+            check_command(line, node).map_err(|invalid| invalid.within(&path))?;
+        }
+        for (name, workload) in &campaign.workloads {
+            check_command(&workload.command, node)
+                .map_err(|invalid| invalid.within(&["workloads", name, "command"]))?;
         }
     }
     Ok(())

@@ -62,6 +62,7 @@ fn file_name(name: &str, path: &[&str]) -> Checked {
 
 pub fn role_name(name: &str, path: &[&str]) -> Checked {
     plain_name(name, path)?;
+    require(name != "any", path, "a step's `any` means any node; choose another name")?;
     require(name.parse::<NodeId>().is_err(), path, format!("`{name}` names a node, not a role"))
 }
 

@@ -217,6 +217,15 @@ fn each_mistake_is_refused_at_its_line() {
         ("workload.min_acknowledged = 401", "not from 1 to 400"),
         ("workload.command = []", "names no program"),
         ("workload.alternatives.unused.client = 1", "did you mean `clients`"),
+        ("workload.alternatives.unused.clients = 0", "not from 1 to 64"),
+        ("workload.alternatives.unused.command = ['kw']", "did you mean `kv`"),
+        ("workload.alternatives.unused.name = 'other'", "its key is its name"),
+        ("workload.alternatives.default.clients = 1", "the main workload has this name"),
+        ("workloads.unused.command = ['kv']", "[workload.alternatives.NAME]"),
+        ("system.roles.any.nodes = ['n1']", "means any node"),
+        ("faults.roles = ['any']", "means any node"),
+        ("observe.weights.'snapshot *' = 1001", "not from 0 to 1000"),
+        ("observe.weights.'' = 1", "one line of 1 to 400"),
         ("observe.status = ['leader']", "needs a group"),
         ("observe.status = ['(?<trem>1)']", "did you mean `term`"),
         ("observe.panic = ['[']", "not a regular expression"),
@@ -253,6 +262,8 @@ fn sound_campaigns_pass() {
         "invariants.linearizable.model = 'cas-register'",
         "system.mounts = ['/usr']\nworkload.command = ['/usr/bin/python3', '/app/kv']",
         "system.rejoin = []",
+        "observe.weights = { 'snapshot *' = 1000, tick = 0 }",
+        "invariants.assertions.tolerates = ['crash']",
         "system.name = 'Clé Store 2'",
     ] {
         assert_eq!(child(text).err(), None, "{text}");
@@ -286,7 +297,12 @@ fn profiles_and_alternatives_override_their_sections() {
         chosen.workload,
         Workload { name: "crowd".into(), clients: 20, ..plain.workload.clone() }
     );
-    assert_eq!(kv(&[("workload", "default")], None).unwrap().campaign, plain);
+    assert_eq!(plain.workloads, [("crowd".into(), chosen.workload)].into());
+    assert_eq!(chosen.workloads, [].into());
+    assert_eq!(
+        kv(&[("workload", "default")], None).unwrap().campaign,
+        Campaign { workloads: [].into(), ..plain }
+    );
     assert_eq!(
         kv(&[], Some("network")).unwrap().campaign.faults.families,
         [Family::Network].into()

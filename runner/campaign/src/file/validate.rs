@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use faultgate_corpus::VirtualTime;
-use faultgate_corpus::campaign::{Campaign, Invariant, InvariantName, Parameter, Value};
+use faultgate_corpus::campaign::{Campaign, Invariant, InvariantName, Parameter, Value, Workload};
 use faultgate_corpus::toml_file::{Invalid, suggest};
 use regex::Regex;
 
@@ -17,6 +17,8 @@ pub const NO_INVARIANTS: &str = "there are no [invariants], so nothing would be 
 
 const MAX_PARAMETERS: usize = 64;
 const MAX_VALUES: usize = 16;
+const MAX_WORKLOADS: usize = 16;
+const MAX_WEIGHTS: usize = 256;
 const MILLISECOND: VirtualTime = VirtualTime::from_millis(1);
 const HOUR: VirtualTime = VirtualTime::from_secs(3_600);
 const STATUS_GROUPS: [&str; 3] = ["role", "term", "commit"];
@@ -34,7 +36,8 @@ pub fn validate(campaign: &Campaign) -> Checked {
     }
     let sight = Sight::of(campaign)?;
     check_faults(campaign, &sight).map_err(|invalid| invalid.within(&["faults"]))?;
-    check_workload(campaign).map_err(|invalid| invalid.within(&["workload"]))?;
+    check_workloads(campaign)?;
+    check_weights(campaign).map_err(|invalid| invalid.within(&["observe", "weights"]))?;
     check_invariants(campaign, &sight)?;
     check_blast(campaign)?;
     reach::check(campaign)
@@ -162,8 +165,34 @@ fn check_faults(campaign: &Campaign, sight: &Sight) -> Checked {
     Ok(())
 }
 
-fn check_workload(campaign: &Campaign) -> Checked {
-    let workload = &campaign.workload;
+fn check_weights(campaign: &Campaign) -> Checked {
+    let weights = &campaign.observe.weights;
+    require(weights.len() <= MAX_WEIGHTS, &[], format!("more than {MAX_WEIGHTS} weights"))?;
+    weights.iter().try_for_each(|(pattern, weight)| {
+        let message = "a pattern is one line of 1 to 400 bytes";
+        require(
+            (1..=400).contains(&pattern.len()) && !pattern.contains('\n'),
+            &[pattern],
+            message,
+        )?;
+        bounded(pattern, *weight, 0..=1_000)
+    })
+}
+
+fn check_workloads(campaign: &Campaign) -> Checked {
+    check_workload(&campaign.workload).map_err(|invalid| invalid.within(&["workload"]))?;
+    for (index, (name, workload)) in campaign.workloads.iter().enumerate() {
+        let path = ["workloads", name];
+        let message = format!("more than {MAX_WORKLOADS} other workloads");
+        require(index < MAX_WORKLOADS, &path, message)?;
+        require(*name != campaign.workload.name, &path, "the main workload has this name")?;
+        require(*name == workload.name, &path, "its key is its name, so it takes no other")?;
+        check_workload(workload).map_err(|invalid| invalid.within(&path))?;
+    }
+    Ok(())
+}
+
+fn check_workload(workload: &Workload) -> Checked {
     plain_name(&workload.name, &["name"])?;
     bounded("clients", workload.clients, 1..=64)?;
     bounded("operations", workload.operations, workload.clients..=1_000_000)?;

@@ -47,6 +47,7 @@ fn run_of(history: Vec<Event>) -> Run {
         failures: Vec::new(),
         recovery: Recovery::Unmeasured,
         replicas: Default::default(),
+        assertions: Default::default(),
     }
 }
 
