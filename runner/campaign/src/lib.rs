@@ -1,6 +1,7 @@
 //! Campaign files, and running their scenarios.
 
 mod cache;
+mod code;
 pub mod dirs;
 mod drive;
 mod exec;
@@ -9,11 +10,13 @@ mod fetch;
 mod file;
 mod fingerprint;
 mod image;
-mod pool;
+mod lanes;
+mod phases;
 mod template;
 mod worker;
 
 pub use cache::SetupError;
+pub use code::CodeMap;
 pub use drive::Execution;
 pub use exec::{Exec, Executed, exec};
 pub use faultgate_sim::{Abort, ExitStatus, Stream};
@@ -21,5 +24,5 @@ pub use fetch::{Fetched, fetch};
 pub use file::{Loaded, Overrides, load, validate};
 pub use fingerprint::fingerprint;
 pub use image::{Image, binaries_in};
-pub use pool::{Halt, Pool};
+pub use phases::{Halt, Journal, Phases, Ran};
 pub use worker::{Job, serve_one};
