@@ -8,6 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::{Family, FaultKind};
+use crate::framing::Framer;
 use crate::scenario::{Configuration, Scenario};
 use crate::toml_file::{Invalid, suggest};
 use crate::{ByteSize, Digest, NodeId, VirtualTime};
@@ -86,10 +87,16 @@ impl Campaign {
 
     /// The kinds that a plan may draw, in a fixed order.
     pub fn fault_kinds(&self) -> Vec<FaultKind> {
+        self.search_kinds().into_iter().filter(|kind| !kind.is_outside_model()).collect()
+    }
+
+    /// Those of `fault_kinds`, and those outside the crash model that the campaign asks for.
+    pub fn search_kinds(&self) -> Vec<FaultKind> {
         let faults = &self.faults;
         let allowed = |kind: &FaultKind| {
             faults.families.contains(&kind.family())
                 && !faults.except.contains(kind)
+                && (!kind.is_outside_model() || faults.outside_model.contains(kind))
                 && (faults.max_down > 0 || !kind.takes_node_down())
                 && (self.system.nodes > 1 || !needs_peers(*kind))
                 && (self.system.nodes > 1 && self.system.rejoin.is_some()
@@ -101,6 +108,7 @@ impl Campaign {
 
 fn needs_peers(kind: FaultKind) -> bool {
     matches!(kind, FaultKind::Partition | FaultKind::Delay | FaultKind::Loss)
+        || kind.family() == Family::Message
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -169,6 +177,9 @@ pub struct Parameter {
     /// A pattern for a log line or named point without which a scenario does not test this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub witness: Option<String>,
+    /// The file's own baseline, where `--set` has pinned another value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unpinned: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -217,6 +228,9 @@ pub struct Faults {
     /// Kinds of those families that are never drawn.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub except: BTreeSet<FaultKind>,
+    /// Kinds outside the crash model that the search may draw too.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub outside_model: BTreeSet<FaultKind>,
     /// The most steps in a scenario.
     #[serde(default = "count::<6>")]
     pub per_scenario: u32,
@@ -261,6 +275,8 @@ pub struct Observe {
     /// Log patterns that mean a node has panicked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub panic: Vec<String>,
+    #[serde(default, rename = "framer", skip_serializing_if = "Vec::is_empty")]
+    pub framers: Vec<Framer>,
     /// How much the search cares for a named point or log line, from 0 to 1000, by a pattern for
     /// the whole of it in which `*` is any text.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -286,8 +302,8 @@ crate::text_form::display_as_in_files!(InvariantName, Impact);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Invariant {
-    /// The kinds of fault under which the system promises this; all if left out. A break after
-    /// any other kind fired is a hazard.
+    /// The kinds of fault under which the system promises this; if left out, all within the crash
+    /// model. A break after any other kind fired is a hazard.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tolerates: Option<BTreeSet<FaultKind>>,
     /// Steps of work after which the check answers unknown.

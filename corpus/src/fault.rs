@@ -13,14 +13,16 @@ pub enum Family {
     Network,
     Disk,
     Clock,
+    Message,
 }
 
 impl Family {
-    pub const ALL: [Self; 4] = [Self::Process, Self::Network, Self::Disk, Self::Clock];
+    pub const ALL: [Self; 5] =
+        [Self::Process, Self::Network, Self::Disk, Self::Clock, Self::Message];
 }
 
 /// A fault without its amounts, as a campaign file names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FaultKind {
     Crash,
@@ -40,10 +42,14 @@ pub enum FaultKind {
     ClockSkew,
     ClockJump,
     ClockDrift,
+    MessageDelay,
+    MessageDrop,
+    MessageDuplicate,
+    RewriteTerm,
 }
 
 impl FaultKind {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 21] = [
         Self::Crash,
         Self::PowerLoss,
         Self::Blackout,
@@ -61,6 +67,10 @@ impl FaultKind {
         Self::ClockSkew,
         Self::ClockJump,
         Self::ClockDrift,
+        Self::MessageDelay,
+        Self::MessageDrop,
+        Self::MessageDuplicate,
+        Self::RewriteTerm,
     ];
 
     pub fn family(self) -> Family {
@@ -70,7 +80,14 @@ impl FaultKind {
             Partition | Delay | Loss | Reset => Family::Network,
             SlowSync | IoError | DiskFull | TornWrite => Family::Disk,
             ClockSkew | ClockJump | ClockDrift => Family::Clock,
+            MessageDelay | MessageDrop | MessageDuplicate | RewriteTerm => Family::Message,
         }
+    }
+
+    /// Whether only a node that lies could cause it, which a system that tolerates crashes does
+    /// not promise to survive.
+    pub fn is_outside_model(self) -> bool {
+        self == Self::RewriteTerm
     }
 
     /// Whether the fault counts against `max_down`. A blackout is exempt by definition.
@@ -128,6 +145,16 @@ pub enum Fault {
     ClockDrift {
         percent: i8,
     },
+    /// Messages between the target and the other nodes arrive late, perhaps after later ones.
+    MessageDelay {
+        by: VirtualTime,
+    },
+    MessageDrop,
+    MessageDuplicate,
+    /// Adds to the term that messages carry.
+    RewriteTerm {
+        by: i8,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -163,6 +190,10 @@ impl Fault {
             Self::ClockSkew { .. } => FaultKind::ClockSkew,
             Self::ClockJump { .. } => FaultKind::ClockJump,
             Self::ClockDrift { .. } => FaultKind::ClockDrift,
+            Self::MessageDelay { .. } => FaultKind::MessageDelay,
+            Self::MessageDrop => FaultKind::MessageDrop,
+            Self::MessageDuplicate => FaultKind::MessageDuplicate,
+            Self::RewriteTerm { .. } => FaultKind::RewriteTerm,
         }
     }
 }
@@ -179,6 +210,9 @@ impl fmt::Display for Fault {
             Self::ClockSkew { millis } => write!(f, "clock skew of {millis:+}ms"),
             Self::ClockJump { millis } => write!(f, "clock jump of {millis:+}ms"),
             Self::ClockDrift { percent } => write!(f, "clock drift of {percent:+}%"),
+            Self::MessageDelay { by } => write!(f, "message delay of {by}"),
+            Self::MessageDuplicate => f.write_str("message duplication"),
+            Self::RewriteTerm { by } => write!(f, "term rewritten by {by:+}"),
             plain => f.write_str(&plain.kind().to_string().replace('-', " ")),
         }
     }

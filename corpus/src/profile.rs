@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::campaign::Campaign;
 use crate::fault::{Family, Fault, FaultKind, Shape};
-use crate::scenario::{Edge, IoKind, Moment, Step, Target, Trigger};
+use crate::scenario::{Edge, IoKind, Messages, Moment, Step, Target, Trigger};
 use crate::{NodeId, Rng, VirtualTime};
 
 pub struct Profile<'a> {
@@ -65,7 +65,8 @@ impl<'a> Profile<'a> {
                 self.aim(rng, at, &steps)
             };
             let lasts = rng.millis_within(limits.shortest, limits.longest);
-            steps.push(Step { when, on, fault, lasts, only: None });
+            let only = if steps.is_empty() { None } else { self.only(rng, fault) };
+            steps.push(Step { when, on, fault, lasts, only });
         }
         steps
     }
@@ -160,7 +161,21 @@ impl<'a> Profile<'a> {
             FaultKind::ClockSkew => Fault::ClockSkew { millis: signed(rng, 10, 600_000) },
             FaultKind::ClockJump => Fault::ClockJump { millis: signed(rng, 10, 600_000) },
             FaultKind::ClockDrift => Fault::ClockDrift { percent: signed(rng, 1, 50) as i8 },
+            FaultKind::MessageDelay => Fault::MessageDelay { by: millis(rng, 5, 2_000) },
+            FaultKind::MessageDrop => Fault::MessageDrop,
+            FaultKind::MessageDuplicate => Fault::MessageDuplicate,
+            FaultKind::RewriteTerm => Fault::RewriteTerm { by: signed(rng, 1, 4) as i8 },
         }
+    }
+
+    /// Which messages a fault acts on. Draws nothing for a fault of another family.
+    pub fn only(&self, rng: &mut Rng, fault: Fault) -> Option<Messages> {
+        if fault.kind().family() != Family::Message {
+            return None;
+        }
+        let op = *rng.pick(&[None, Some(IoKind::Send), Some(IoKind::Receive)]);
+        let count = rng.chance(1, 2).then(|| log_uniform(rng, 1, 32) as u32);
+        Some(Messages { op, message: None, count }).filter(|only| *only != Messages::default())
     }
 
     fn aim(&self, rng: &mut Rng, at: VirtualTime, earlier: &[Step]) -> (Trigger, Target) {

@@ -8,7 +8,7 @@ use crate::campaign::Value;
 use crate::fault::Fault;
 use crate::point::Awaited;
 use crate::text_form::{display_as_in_files, text_form};
-use crate::{Digest, NodeId, Seed, VirtualTime};
+use crate::{Digest, NodeId, Seed, Size, VirtualTime};
 
 /// One value for each parameter of the campaign.
 pub type Configuration = BTreeMap<String, Value>;
@@ -25,6 +25,9 @@ pub struct Scenario {
     /// One of the campaign's other workloads, in place of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
+    /// The size of the workload, where shrinking has changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
 }
 
 impl Scenario {
@@ -61,6 +64,21 @@ pub struct Messages {
     /// The fault acts on no more than this many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u32>,
+}
+
+impl fmt::Display for Messages {
+    /// Such as "the next 2 `vote` messages that it sends".
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the ")?;
+        match self.count {
+            Some(1) => f.write_str("next ")?,
+            Some(count) => write!(f, "next {count} ")?,
+            None => {}
+        }
+        self.message.iter().try_for_each(|pattern| write!(f, "`{pattern}` "))?;
+        f.write_str(if self.count == Some(1) { "message" } else { "messages" })?;
+        self.op.iter().try_for_each(|op| write!(f, " that it {op}s"))
+    }
 }
 
 /// Times count from the start of the workload, so they do not depend on how long booting took.

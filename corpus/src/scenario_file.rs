@@ -5,15 +5,17 @@ use std::fmt::{self, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::campaign::{Campaign, Subject, Value};
-use crate::fault::Fault;
-use crate::record::{Facts, Fingerprint};
-use crate::scenario::{Configuration, Scenario, Step, Target, Trigger};
+use crate::fault::{Family, Fault};
+use crate::framing::Framer;
+use crate::record::{Facts, Fingerprint, Fired};
+use crate::scenario::{Configuration, IoKind, Scenario, Step, Target, Trigger};
 use crate::toml_file::{self, FileError, Invalid, printable, suggest};
-use crate::{Digest, Seed, VirtualTime};
+use crate::{Digest, Seed, Size, VirtualTime};
 
 pub const SCENARIO_VERSION: u32 = 1;
 
 const MAX_STEPS: usize = 1_000;
+const MAX_OPERATIONS: u32 = 1_000_000;
 const MAX_TIME: VirtualTime = VirtualTime::from_secs(86_400);
 const MAX_CLOCK_MILLIS: u64 = 10 * 365 * 86_400 * 1_000;
 
@@ -35,13 +37,15 @@ pub struct Expected {
     /// The names of the broken invariants.
     pub broken: Vec<String>,
     pub fingerprint: Fingerprint,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fired: Vec<Fired>,
 }
 
 impl Expected {
     pub fn of(facts: &Facts, fingerprint: Fingerprint) -> Self {
         let mut broken: Vec<_> = facts.breaks().map(|(invariant, _)| invariant.into()).collect();
         broken.dedup();
-        Self { trace_hash: facts.trace_hash, broken, fingerprint }
+        Self { trace_hash: facts.trace_hash, broken, fingerprint, fired: facts.fired.clone() }
     }
 }
 
@@ -52,6 +56,7 @@ struct Layout {
     version: u32,
     seed: Seed,
     workload: Option<String>,
+    size: Option<Size>,
     #[serde(default)]
     config: Configuration,
     #[serde(default)]
@@ -60,6 +65,9 @@ struct Layout {
     #[serde(default)]
     subjects: Vec<Subject>,
     campaign: Campaign,
+    /// An entry of the corpus is a scenario file with this table added.
+    #[serde(rename = "entry")]
+    _entry: Option<serde::de::IgnoredAny>,
 }
 
 impl ScenarioFile {
@@ -90,9 +98,10 @@ impl ScenarioFile {
     }
 
     fn write_data(&self, out: &mut String) -> fmt::Result {
-        let Scenario { seed, config, steps, workload } = &self.scenario;
+        let Scenario { seed, config, steps, workload, size } = &self.scenario;
         writeln!(out, "\nversion = {}\nseed = {}", self.version, inline(seed))?;
         workload.iter().try_for_each(|name| writeln!(out, "workload = {}", inline(name)))?;
+        size.iter().try_for_each(|size| writeln!(out, "size = {}", inline(size)))?;
         write!(out, "\n{}", section("config", config))?;
         for Step { when, on, fault, lasts, only } in steps {
             writeln!(out, "\n[[steps]]\nwhen = {}\non = {}", inline(when), inline(on))?;
@@ -129,8 +138,18 @@ impl ScenarioFile {
                 "not a scenario file: it has no seed and no [campaign]",
             ));
         }
-        let Layout { version, seed, workload, config, steps, expected, subjects, campaign } =
-            toml_file::parse(name, text)?;
+        let Layout {
+            version,
+            seed,
+            workload,
+            size,
+            config,
+            steps,
+            expected,
+            subjects,
+            campaign,
+            ..
+        } = toml_file::parse(name, text)?;
         check_config(&config, &campaign).map_err(located)?;
         if steps.len() > MAX_STEPS {
             return Err(located(Invalid::new(&["steps"], format!("more than {MAX_STEPS} steps"))));
@@ -140,13 +159,20 @@ impl ScenarioFile {
                 .and_then(|()| check_step(index, step, &campaign))
                 .map_err(|invalid| located(invalid.within(&["steps", &index.to_string()])))?;
         }
-        let scenario = Scenario { seed, config, steps, workload };
+        if size.is_some_and(|size| {
+            !(1..=MAX_OPERATIONS).contains(&size.operations)
+                || !(VirtualTime(1)..=MAX_TIME).contains(&size.duration)
+        }) {
+            let message = format!("a size is 1 to {MAX_OPERATIONS} operations, in at most a day");
+            return Err(located(Invalid::new(&["size"], message)));
+        }
+        let scenario = Scenario { seed, config, steps, workload, size };
         campaign.check_workload_of(&scenario).map_err(located)?;
         Ok(Self { version, scenario, expected, subjects, campaign })
     }
 }
 
-fn sentence(Step { when, on, fault, lasts, .. }: &Step) -> String {
+fn sentence(Step { when, on, fault, lasts, only }: &Step) -> String {
     let mut when = when.to_string();
     when[..1].make_ascii_uppercase();
     let target = match (fault, on) {
@@ -155,9 +181,10 @@ fn sentence(Step { when, on, fault, lasts, .. }: &Step) -> String {
         (_, Target::Role(role)) => format!("a {role}"),
         (_, Target::Any) => "any node".into(),
     };
+    let only = only.as_ref().map(|only| format!(", only {only}")).unwrap_or_default();
     match fault {
         Fault::Reset | Fault::ClockJump { .. } => format!("{when}: {fault} on {target}."),
-        _ => format!("{when}: {fault} on {target}, for {lasts}."),
+        _ => format!("{when}: {fault} on {target}, for {lasts}{only}."),
     }
 }
 
@@ -225,11 +252,12 @@ fn check_step(index: usize, step: &Step, campaign: &Campaign) -> Result<(), Inva
         let message = format!("step {} can follow only an earlier step, from 1", index + 1);
         require((1..=index).contains(&step), "when", &message)?;
     }
+    check_messages(step, campaign)?;
     let wait = *step.when.clone().time_mut();
     require(wait <= MAX_TIME, "when", "a time is at most a day")?;
     require(step.lasts <= MAX_TIME, "lasts", "a time is at most a day")?;
     let (holds, message) = match step.fault {
-        Fault::Delay { by } | Fault::SlowSync { by } => {
+        Fault::Delay { by } | Fault::SlowSync { by } | Fault::MessageDelay { by } => {
             (by > VirtualTime::ZERO && by <= MAX_TIME, "`by` is more than 0s and at most a day")
         }
         Fault::Loss { percent } => ((1..=100).contains(&percent), "`percent` is from 1 to 100"),
@@ -240,10 +268,35 @@ fn check_step(index: usize, step: &Step, campaign: &Campaign) -> Result<(), Inva
         Fault::ClockDrift { percent } => {
             (percent != 0 && (-99..=100).contains(&percent), "`percent` is from -99 to 100, not 0")
         }
+        Fault::RewriteTerm { by } => (by != 0, "`by` is not 0"),
         Fault::Wipe => (system.rejoin.is_some(), "a wipe needs the campaign's system.rejoin"),
         _ => return Ok(()),
     };
     require(holds, "fault", message)
+}
+
+fn check_messages(step: &Step, campaign: &Campaign) -> Result<(), Invalid> {
+    let require = |holds: bool, key: &str, message: &str| {
+        if holds { Ok(()) } else { Err(Invalid::new(&[key], message)) }
+    };
+    let framers = &campaign.observe.framers;
+    let moves_messages = |op| matches!(op, IoKind::Send | IoKind::Receive);
+    if let Trigger::Io { op, message: Some(_), file, .. } = &step.when {
+        require(moves_messages(*op), "when", "only a send or a receive has a `message`")?;
+        require(file.is_none(), "when", "a send or a receive has no `file`")?;
+        require(!framers.is_empty(), "when", "`message` needs the campaign's observe.framer")?;
+    }
+    if step.fault.kind().family() != Family::Message {
+        return require(step.only.is_none(), "only", "only a message fault takes this key");
+    }
+    require(!framers.is_empty(), "fault", "a message fault needs the campaign's observe.framer")?;
+    if matches!(step.fault, Fault::RewriteTerm { .. }) {
+        let message = "no framer of the campaign says where the term is";
+        require(framers.iter().any(Framer::finds_term), "fault", message)?;
+    }
+    let Some(only) = &step.only else { return Ok(()) };
+    require(only.op.is_none_or(moves_messages), "only", "`op` is `send` or `receive`")?;
+    require(only.count != Some(0), "only", "`count` is at least 1")
 }
 
 #[cfg(test)]
@@ -282,6 +335,7 @@ blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s
             trace_hash: Digest::of(b"trace"),
             broken: vec!["no_crash".into()],
             fingerprint: [("cpu flags".into(), "avx".into())].into(),
+            fired: Vec::new(),
         });
         let text = file.to_toml();
         assert_eq!(ScenarioFile::parse("s.toml", &text).unwrap(), file);
@@ -299,6 +353,28 @@ blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s
     fn a_seed_needs_no_quotes() {
         let text = SAMPLE.replace("\"18446744073709551615\"", "7");
         assert_eq!(ScenarioFile::parse("s.toml", &text).unwrap().scenario.seed, Seed(7));
+    }
+
+    #[test]
+    fn a_message_step_reads_as_a_sentence_and_has_to_make_sense() {
+        let drop = "\"message-drop\" }\nonly = { op = \"send\", message = \"vote\", count = 2 }";
+        let framer = "observe.framer = [{ port = 7000, framing = \"line\" }]\n";
+        let sample = SAMPLE.replace("\"loss\", percent = 30 }", drop) + framer;
+        let file = ScenarioFile::parse("s.toml", &sample).unwrap();
+        assert_eq!(ScenarioFile::parse("s.toml", &file.to_toml()).unwrap(), file);
+        let said = "message drop on n3, for 2s, only the next 2 `vote` messages that it sends.\n";
+        assert!(file.to_toml().contains(said), "{}", file.to_toml());
+        for (from, to, expected) in [
+            ("nth = 3", "nth = 3, message = \"x\"", ":5: steps.when: only a send or a receive"),
+            (framer, "", ":12: steps.fault: a message fault needs"),
+            ("\"message-drop\"", "\"rewrite-term\", by = 1", ":12: steps.fault: no framer"),
+            ("\"message-drop\"", "\"crash\"", ":13: steps.only: only a message fault"),
+            ("\"send\"", "\"sync\"", ":13: steps.only: `op` is"),
+            ("count = 2", "count = 0", ":13: steps.only: `count` is"),
+        ] {
+            let error = ScenarioFile::parse("s.toml", &sample.replace(from, to)).unwrap_err();
+            assert!(error.to_string().starts_with(&format!("s.toml{expected}")), "{error}");
+        }
     }
 
     #[test]

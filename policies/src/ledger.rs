@@ -7,7 +7,7 @@ use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::record::{Facts, Phase, Record, Slot};
 use faultgate_corpus::scenario::Scenario;
 
-use crate::Plan;
+use crate::{Plan, Planned};
 
 /// A way in which the records are not exactly one for each planned scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +29,11 @@ impl fmt::Display for Flaw {
 
 pub fn flaws(plan: &Plan, records: &[Record]) -> Vec<Flaw> {
     Ledger::new(plan, records).flaws
+}
+
+/// Whether the run broke an invariant within what that invariant promises.
+pub fn shows_finding(campaign: &Campaign, planned: &Planned, facts: &Facts) -> bool {
+    Run { slot: planned.slot, scenario: &planned.scenario, facts, sole: true }.has_finding(campaign)
 }
 
 /// A record of a planned scenario.
@@ -54,8 +59,10 @@ impl<'a> Ledger<'a> {
     pub fn new(plan: &'a Plan, records: &'a [Record]) -> Self {
         let mut by_slot = BTreeMap::<_, Vec<_>>::new();
         let mut flaws = Vec::new();
+        let due = |slot| plan.stopped_at().is_none_or(|last| slot <= last);
         for record in records {
-            if plan.scenario(record.slot).is_some_and(|s| s.digest() == record.scenario) {
+            let planned = plan.scenario(record.slot).filter(|_| due(record.slot));
+            if planned.is_some_and(|scenario| scenario.digest() == record.scenario) {
                 by_slot.entry(record.slot).or_default().push(record);
             } else {
                 flaws.push(Flaw::Foreign(record.slot));
@@ -63,7 +70,7 @@ impl<'a> Ledger<'a> {
         }
         let (mut runs, mut matched, mut mismatches) = (Vec::new(), Vec::new(), Vec::new());
         let mut originals = BTreeMap::<_, Run>::new();
-        for planned in plan.iter() {
+        for planned in plan.iter().filter(|planned| due(planned.slot)) {
             let slot = planned.slot;
             let records = by_slot.remove(&slot).unwrap_or_default();
             match records.len() {
@@ -74,9 +81,11 @@ impl<'a> Ledger<'a> {
             let sole = records.len() == 1;
             for record in records {
                 let run = Run { slot, scenario: &planned.scenario, facts: &record.facts, sole };
-                if slot.phase != Phase::Repeat {
+                if run.is_drawn() {
                     originals.insert(record.scenario, run);
-                } else if let Some(original) = originals.get(&record.scenario) {
+                } else if slot.phase == Phase::Repeat
+                    && let Some(original) = originals.get(&record.scenario)
+                {
                     if original.facts == run.facts {
                         matched.push(run);
                         continue;
@@ -92,13 +101,23 @@ impl<'a> Ledger<'a> {
 }
 
 impl Run<'_> {
+    /// Whether the seed alone called for it, and it is no repeat.
+    pub fn is_drawn(&self) -> bool {
+        matches!(self.slot.phase, Phase::Estimate | Phase::Cover)
+    }
+
+    /// A baseline, or a try whose aim missed. It tests nothing, and nothing was expected of it.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.slot.phase, Phase::Replay | Phase::Search) && self.facts.fired.is_empty()
+    }
+
     /// Why the run is no evidence. The runner says so too, but a pass should not rest on that.
     pub fn doubt(&self, campaign: &Campaign) -> Option<String> {
         let facts = self.facts;
         let mut declared = campaign.invariants.keys().map(ToString::to_string);
         if let Some(doubt) = facts.doubt() {
             Some(doubt)
-        } else if facts.fired.is_empty() {
+        } else if facts.fired.is_empty() && !self.is_idle() {
             Some("no fault fired".into())
         } else if facts.acknowledged < campaign.workload_of(self.scenario).min_acknowledged.max(1) {
             Some("too few operations were acknowledged".into())
@@ -121,8 +140,17 @@ impl Run<'_> {
         let declared = campaign.invariants.iter().find(|(name, _)| name.to_string() == invariant);
         let tolerated = declared.and_then(|(_, invariant)| invariant.tolerates.as_ref());
         let fired = self.facts.fired.iter().map(|fired| fired.kind);
-        let outside = fired.filter(|kind| tolerated.is_some_and(|kinds| !kinds.contains(kind)));
-        self.probes(campaign).chain(outside.map(|kind| kind.to_string())).collect()
+        let outside = fired
+            .filter(|kind| tolerated.map_or(kind.is_outside_model(), |some| !some.contains(kind)))
+            .map(|kind| match kind.is_outside_model() {
+                true => format!("{kind} (outside the crash model)"),
+                false => kind.to_string(),
+            });
+        self.probes(campaign).chain(outside).collect()
+    }
+
+    pub fn has_finding(&self, campaign: &Campaign) -> bool {
+        self.facts.breaks().any(|(invariant, _)| self.excuses(campaign, invariant).is_empty())
     }
 
     pub fn has_hazard(&self, campaign: &Campaign) -> bool {

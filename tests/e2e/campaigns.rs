@@ -5,6 +5,7 @@ use std::fs;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use faultgate_corpus::fault::{Family, FaultKind};
 use serde_json::{Value, json};
 
 use crate::support::run;
@@ -32,7 +33,8 @@ fn the_sound_system_ships_under_every_kind_of_fault() {
     let records = records(&project);
     let fired = records.iter().flat_map(|record| record["facts"]["fired"].as_array().unwrap());
     let kinds: BTreeSet<_> = fired.map(|fired| fired["kind"].as_str().unwrap()).collect();
-    assert_eq!(kinds.len(), faultgate_corpus::fault::FaultKind::ALL.len(), "{kinds:?}");
+    let declared = FaultKind::ALL.iter().filter(|kind| kind.family() != Family::Message);
+    assert_eq!(kinds.len(), declared.count(), "{kinds:?}");
 }
 
 /// Returns every invariant that broke.
