@@ -90,6 +90,7 @@ impl Summary<'_> {
                 "invariant": group.invariant,
                 "symptom": group.symptom,
                 "count": group.count,
+                "first": group.first,
                 "detail": group.detail,
                 "excuses": group.excuses,
                 "scenario": self.bundle.join(scenario_path(group.example)).to_string_lossy(),

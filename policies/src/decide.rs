@@ -16,8 +16,9 @@ use crate::{Decision, Group, Inconclusive, Plan, Policy, Verdict, bound};
 pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Record]) -> Decision {
     let ledger = Ledger::new(plan, records);
     let firsts = || ledger.runs.iter().filter(|run| run.slot.phase != Phase::Repeat);
+    let faulted = || firsts().filter(|run| !run.is_idle());
     let conclusive: Vec<_> =
-        firsts().filter(|run| run.sole && run.doubt(campaign).is_none()).collect();
+        faulted().filter(|run| run.sole && run.doubt(campaign).is_none()).collect();
 
     // A hazard counts against P too: the fault that excuses it may not be what caused it.
     let clean =
@@ -30,7 +31,7 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
     let coverage = cells::coverage(campaign, policy.k, &tests(campaign, &drawn, &conclusive));
     let (hazards, findings) =
         groups(campaign, &ledger.runs).into_iter().partition(|group| !group.excuses.is_empty());
-    let doubts = doubts(campaign, firsts());
+    let doubts = doubts(campaign, faulted());
     let promised =
         |run: &&Run| run.excuses(campaign, &InvariantName::Converges.to_string()).is_empty();
     let recoveries: Vec<_> = ledger.runs.iter().filter(promised).collect();
@@ -91,6 +92,7 @@ fn groups(campaign: &Campaign, runs: &[Run]) -> Vec<Group> {
                 invariant: invariant.into(),
                 symptom: broken.symptom.clone(),
                 count: 0,
+                first: run.slot,
                 example: run.slot,
                 steps: run.scenario.steps.len(),
                 detail: broken.detail.clone(),
@@ -100,7 +102,7 @@ fn groups(campaign: &Campaign, runs: &[Run]) -> Vec<Group> {
             let key = (invariant, &broken.symptom, this.excuses.is_empty());
             let group = groups.entry(key).or_insert_with(|| this.clone());
             if this.steps < group.steps {
-                *group = Group { count: group.count, ..this };
+                *group = Group { count: group.count, first: group.first, ..this };
             }
             group.count += 1;
         }

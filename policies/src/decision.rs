@@ -35,7 +35,7 @@ pub struct Decision {
     pub estimate_scenarios: u32,
     /// Every estimate scenario but the conclusive ones in which all invariants held.
     pub estimate_breaks: u32,
-    /// Estimate and cover scenarios that have a record.
+    /// Scenarios that have a record, without the repeats.
     pub scenarios: u32,
     /// How many of those show nothing.
     pub inconclusive: u32,
@@ -68,6 +68,8 @@ pub struct Group {
     pub invariant: String,
     pub symptom: String,
     pub count: u32,
+    /// The earliest scenario that showed it.
+    pub first: Slot,
     /// The scenario with the fewest steps. The remaining fields are about it.
     pub example: Slot,
     pub steps: usize,

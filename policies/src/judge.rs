@@ -102,7 +102,8 @@ impl Judge<'_> {
             self.remedy("report this to faultgate: the supervisor lets nondeterminism through");
         }
         let sample = plan.count(Phase::Repeat);
-        let wanted = self.policy.repeats.min(plan.len() as u32 - sample);
+        let wanted =
+            self.policy.repeats.min(plan.count(Phase::Estimate) + plan.count(Phase::Cover));
         if sample < wanted {
             self.want(format!("the determinism sample is {sample}, and the policy wants {wanted}"));
             self.remedy("run the campaign under this policy");

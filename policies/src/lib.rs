@@ -14,6 +14,9 @@ mod policy;
 pub use cells::{Cell, MAX_CELLS};
 pub use decide::decide;
 pub use decision::{Decision, Group, Inconclusive, Verdict};
-pub use ledger::{Flaw, flaws};
-pub use plan::{Budget, MAX_SCENARIOS, PLAN_VERSION, Plan, PlanError, Planned, default_seed, plan};
+pub use ledger::{Flaw, flaws, shows_finding};
+pub use plan::{
+    Budget, MAX_SCENARIOS, PLAN_VERSION, Plan, PlanError, Planned, Replayed, Search, Searched,
+    default_seed, plan,
+};
 pub use policy::Policy;

@@ -4,6 +4,8 @@ use faultgate_corpus::VirtualTime;
 use faultgate_corpus::toml_file::{self, FileError};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
+use crate::MAX_SCENARIOS;
+
 const POLICY_VERSION: u32 = 1;
 
 const SHIPPED: [(&str, &str); 3] = [
@@ -37,6 +39,12 @@ pub struct Policy {
     #[serde(deserialize_with = "count::<_, 0>")]
     pub probes: u32,
     pub hazards_block: bool,
+    /// The default size of the search phase, and the least that a deployment accepts.
+    #[serde(default, deserialize_with = "search")]
+    pub search: u32,
+    /// Of the search scenarios in which a fault fired, the share that may be inconclusive.
+    #[serde(default, deserialize_with = "search_inconclusive")]
+    pub search_inconclusive: f64,
     /// How soon after the heal every node must serve again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub convergence_slo: Option<VirtualTime>,
@@ -90,6 +98,16 @@ fn confidence<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
 
 fn theta_u<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     checked(input, |u| (0.0..=1.0).contains(&u), "theta_u must be from 0 to 1 (1% is 0.01)")
+}
+
+fn search<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    let rule = format!("search must be at most {MAX_SCENARIOS}");
+    checked(input, |count| count <= MAX_SCENARIOS, &rule)
+}
+
+fn search_inconclusive<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    let rule = "search_inconclusive must be from 0 to 1 (10% is 0.1)";
+    checked(input, |share| (0.0..=1.0).contains(&share), rule)
 }
 
 fn count<'de, D: Deserializer<'de>, const LEAST: u32>(input: D) -> Result<u32, D::Error> {

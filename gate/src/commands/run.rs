@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Instant, SystemTime};
 
-use faultgate_campaign::{Abort, Halt, Image, Loaded, Pool};
+use faultgate_campaign::{Abort, Halt, Image, Job, Loaded, Phases, Ran};
 use faultgate_corpus::Seed;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::record::{Details, Record, Slot};
+use faultgate_corpus::search::Strategy;
 use faultgate_policies::{Budget, Decision, Plan, Verdict, decide, default_seed, plan};
+use faultgate_search::{Brief, Covered};
 
 use crate::evidence::{self, Evidence, Signer, Timings};
 use crate::exit::{Exit, Stop};
@@ -43,9 +45,15 @@ pub struct Args {
     /// Scenarios that fill U's cells; 0 skips the phase
     #[arg(long, value_name = "N")]
     cover: Option<u32>,
-    /// Guided scenarios. There is no search phase, so only 0 is accepted
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=0))]
+    /// Scenarios that the search picks; 0 skips the phase [default: the policy's]
+    #[arg(long, value_name = "N")]
     search: Option<u32>,
+    /// How the search picks them: guided, random, exhaustive, no-model or no-feedback
+    #[arg(long, value_name = "NAME", default_value = "guided", value_parser = strategy)]
+    strategy: Strategy,
+    /// Stop at the first finding
+    #[arg(long)]
+    fail_fast: bool,
     /// Scenarios run at once [default: one a core]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroU16>,
@@ -77,29 +85,42 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         faultgate_campaign::fingerprint(&campaign, &image).map_err(Stop::undecided)?;
 
     let seed = args.seed.unwrap_or_else(|| default_seed(&campaign, &image.subjects));
-    let budget = Budget { estimate: args.estimate, cover: args.cover };
+    let budget = Budget { estimate: args.estimate, cover: args.cover, search: args.search };
     let plan = plan(&campaign, &policy, seed, budget).map_err(Stop::bad_input)?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = args.jobs.map_or(cores, |jobs| jobs.get().into());
-    let pool = Pool { campaign: &campaign, image: &image, jobs };
+    let origin = faultgate_corpus::Digest::of_json(&(
+        &image.subjects,
+        &campaign,
+        &policy,
+        seed,
+        budget,
+        args.strategy,
+    ));
+    let brief = Brief {
+        campaign: &campaign,
+        strategy: args.strategy,
+        seed,
+        budget: plan.search_budget(),
+        model: plan.model(),
+        seeds: &[],
+        origin,
+    };
+    let phases = Phases { brief, image: &image, jobs, fail_fast: args.fail_fast, journal: None };
+    let total = plan.len() + plan.search_budget() as usize;
 
     let title = format!(
         "{}: {} scenarios under policy {}, seed {seed}",
-        campaign.system.name,
-        plan.len(),
-        policy.name
+        campaign.system.name, total, policy.name
     );
     eprint!("{}", terminal_text(vec![title]));
-    let (mut progress, mut records) = (Progress::new(plan.len()), Vec::new());
-    let halt = pool.run(&plan, false, |record, _| {
-        progress.count(&record.facts);
-        records.push(record);
-    });
+    let mut progress = Progress::new(total);
+    let Ran { plan, records, harvests, halt } = phases.run(&plan, |facts| progress.count(facts));
     drop(progress);
     let stopped = match halt {
-        Ok(()) => None,
-        Err(Halt { abort: abort @ Abort::CannotStart(_), .. }) => return Err(abort.into()),
-        Err(Halt { slot, abort }) => {
+        None => None,
+        Some(Halt { abort: abort @ Abort::CannotStart(_), .. }) => return Err(abort.into()),
+        Some(Halt { slot, abort }) => {
             Some(format!("the campaign stopped at scenario {slot}: {abort}"))
         }
     };
@@ -118,7 +139,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         seed,
         subjects: &image.subjects,
         fingerprint: &fingerprint,
-        details: &explain(&pool, &plan, &records, &decision)?,
+        details: &explain(&phases, &plan, &records, &decision)?,
         timings: Timings {
             started_unix_seconds: started
                 .duration_since(SystemTime::UNIX_EPOCH)
@@ -143,12 +164,34 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
     if json {
         let mut object = summary.json();
         object["stopped"] = stopped.as_deref().into();
+        let covered: std::collections::BTreeSet<_> =
+            harvests.iter().flat_map(|h| &h.coverage).collect();
+        let code = covered.iter().filter(|item| matches!(item, Covered::Code(_))).count();
+        let mut model = plan.model().clone();
+        harvests.iter().for_each(|harvest| model.absorb(harvest.model.clone()));
+        let searched =
+            || plan.iter().filter(|p| p.slot.phase == faultgate_corpus::record::Phase::Search);
+        object["search"] = serde_json::json!({
+            "strategy": args.strategy,
+            "scenarios": searched().count(),
+            "fault_free": searched().filter(|p| p.scenario.steps.is_empty()).count(),
+            "stopped": plan.search().stopped(),
+            "coverage": { "code": code, "log": covered.len() - code },
+            "model": model.parameters(),
+        });
         println!("{object}");
     } else {
         print!("{}", summary.text());
     }
     stopped.iter().for_each(|why| crate::exit::complain(why));
     Ok(summary.exit())
+}
+
+fn strategy(name: &str) -> Result<Strategy, String> {
+    let names = Strategy::ALL.map(|strategy| strategy.to_string());
+    let found = names.iter().position(|known| known == name).map(|at| Strategy::ALL[at]);
+    found
+        .ok_or_else(|| faultgate_corpus::toml_file::suggest(name, names.iter().map(String::as_str)))
 }
 
 fn refuse_mounted_key(campaign: &Campaign, key: &Path) -> Result<(), Stop> {
@@ -166,7 +209,7 @@ fn refuse_mounted_key(campaign: &Campaign, key: &Path) -> Result<(), Stop> {
 
 /// Runs the decision's examples again for their histories and logs, which no other run keeps.
 fn explain(
-    pool: &Pool,
+    phases: &Phases,
     plan: &Plan,
     records: &[Record],
     decision: &Decision,
@@ -175,15 +218,24 @@ fn explain(
     let wanted: Vec<_> =
         plan.iter().filter(|planned| examples.contains(&planned.slot)).cloned().collect();
     let (mut all, mut troubles) = (BTreeMap::new(), Vec::new());
-    let result = pool.run(&wanted, true, |record, details| {
-        if records.contains(&record) {
-            all.extend(details.map(|details| (record.slot, details)));
-        } else {
-            troubles.push(format!("scenario {} went differently a second time", record.slot));
+    let job = |planned: &faultgate_policies::Planned| {
+        let mut job = Job::new(phases.brief.campaign, &planned.scenario, phases.image);
+        job.details = true;
+        job
+    };
+    for (planned, result) in
+        wanted.iter().zip(Job::run_on(phases.jobs, wanted.iter().map(job).collect()))
+    {
+        let slot = planned.slot;
+        match result {
+            Ok(again) if records.iter().any(|r| r.slot == slot && r.facts == again.facts) => {
+                all.extend(again.details.map(|details| (slot, details)))
+            }
+            Ok(_) => troubles.push(format!("scenario {slot} went differently a second time")),
+            Err(abort) => {
+                troubles.push(format!("scenario {slot} could not be run a second time: {abort}"))
+            }
         }
-    });
-    if let Err(Halt { slot, abort }) = result {
-        troubles.push(format!("scenario {slot} could not be run a second time: {abort}"));
     }
     match troubles.join("\n") {
         none if none.is_empty() => {}

@@ -3,15 +3,18 @@
 //! A verifier regenerates the plan of old evidence, so any change to what is drawn here, or to the
 //! order of the draws, needs a new `PLAN_VERSION` beside this one.
 
+mod chosen;
 mod cover;
 
 use faultgate_corpus::campaign::{Campaign, Subject, Value};
+use faultgate_corpus::model::Model;
 use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::{Phase, Slot};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Digest, Rng, Seed};
 use serde::{Deserialize, Serialize};
 
+pub use self::chosen::{Replayed, Search, Searched};
 use crate::{MAX_CELLS, Policy, cells};
 
 pub const PLAN_VERSION: u32 = 1;
@@ -27,6 +30,8 @@ const MAX_STEPS: u32 = 1_000;
 pub struct Budget {
     pub estimate: Option<u32>,
     pub cover: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -36,17 +41,24 @@ pub struct Planned {
 }
 
 /// Scenarios in the order of their slots. It reads as a slice; only [`plan`] makes one.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Plan(Vec<Planned>);
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    planned: Vec<Planned>,
+    replayed: Vec<Replayed>,
+    model: Model,
+    search_budget: u32,
+    search: Search,
+    stopped_at: Option<Slot>,
+}
 
 impl Plan {
     pub fn scenario(&self, slot: Slot) -> Option<&Scenario> {
-        let index = self.0.binary_search_by_key(&slot, |planned| planned.slot).ok()?;
-        Some(&self.0[index].scenario)
+        let index = self.binary_search_by_key(&slot, |planned| planned.slot).ok()?;
+        Some(&self[index].scenario)
     }
 
     pub fn count(&self, phase: Phase) -> u32 {
-        self.0.iter().filter(|planned| planned.slot.phase == phase).count() as u32
+        self.iter().filter(|planned| planned.slot.phase == phase).count() as u32
     }
 }
 
@@ -54,7 +66,7 @@ impl std::ops::Deref for Plan {
     type Target = [Planned];
 
     fn deref(&self) -> &[Planned] {
-        &self.0
+        &self.planned
     }
 }
 
@@ -93,6 +105,10 @@ pub fn plan(
         .or_else(|| policy.estimate_scenarios())
         .filter(|count| *count <= MAX_SCENARIOS)
         .ok_or(PlanError::TooManyScenarios(Phase::Estimate))?;
+    let search_budget = budget.search.unwrap_or(policy.search);
+    if search_budget > MAX_SCENARIOS {
+        return Err(PlanError::TooManyScenarios(Phase::Search));
+    }
     let estimate: Vec<_> = (0..draws).map(|i| estimate(campaign, &profile, seed, i)).collect();
     let cover = cover::scenarios(campaign, &profile, policy, seed, budget.cover)?;
 
@@ -106,7 +122,14 @@ pub fn plan(
         let place = move |(index, scenario)| Planned { slot: Slot { phase, index }, scenario };
         (0..).zip(scenarios).map(place)
     });
-    Ok(Plan(planned.collect()))
+    Ok(Plan {
+        planned: planned.collect(),
+        replayed: Vec::new(),
+        model: Model::default(),
+        search_budget,
+        search: Search::default(),
+        stopped_at: None,
+    })
 }
 
 /// A verifier plans from a campaign that no loader has checked.
@@ -132,5 +155,5 @@ fn estimate(campaign: &Campaign, profile: &Profile, seed: Seed, index: u32) -> S
     let rng = &mut Rng::new(seed.derive("estimate", index.into()));
     let parameters = campaign.config.iter();
     let config = parameters.map(|(name, p)| (name.clone(), rng.pick(&p.ship).clone())).collect();
-    Scenario { seed: Seed(rng.next_u64()), config, steps: profile.draw(rng), workload: None }
+    Scenario { seed: Seed(rng.next_u64()), config, steps: profile.draw(rng), workload: None, size: None }
 }

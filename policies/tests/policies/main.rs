@@ -33,7 +33,7 @@ fn policy() -> Policy {
 }
 
 fn planned(campaign: &Campaign, estimate: Option<u32>, cover: Option<u32>) -> Plan {
-    plan(campaign, &policy(), Seed(7), Budget { estimate, cover }).unwrap()
+    plan(campaign, &policy(), Seed(7), Budget { estimate, cover, search: None }).unwrap()
 }
 
 /// The records of a sound system on which every step fires.
@@ -41,6 +41,7 @@ fn clean_records(plan: &Plan) -> Vec<Record> {
     let record = |Planned { slot, scenario }: &Planned| {
         let hash = Digest::of(scenario.seed.to_string().as_bytes());
         let fired = (1..).zip(&scenario.steps).map(|(step, planned)| Fired {
+            roles: [].into(),
             step,
             kind: planned.fault.kind(),
             at: VirtualTime::from_secs(2),

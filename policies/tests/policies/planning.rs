@@ -16,7 +16,7 @@ fn phase(plan: &Plan, phase: Phase) -> Vec<&Scenario> {
 /// Old evidence stops verifying if this changes. Add a plan version; do not edit the digest.
 #[test]
 fn the_first_version_of_the_plan_is_frozen() {
-    let digest = Digest::of_json(&planned(&campaign(), None, None));
+    let digest = Digest::of_json(&&planned(&campaign(), None, None)[..]);
     assert_eq!((PLAN_VERSION, digest.short().as_str()), (1, "f463ffca5e71"));
 }
 
@@ -53,7 +53,7 @@ fn the_estimate_phase_draws_the_whole_profile_evenly() {
     let scenarios = phase(&plan, Phase::Estimate);
     let steps: Vec<_> = scenarios.iter().flat_map(|scenario| &scenario.steps).collect();
     assert!((13_600..15_000).contains(&steps.len()), "{}", steps.len());
-    for kind in FaultKind::ALL {
+    for kind in campaign().fault_kinds() {
         let siblings = FaultKind::ALL.iter().filter(|k| k.family() == kind.family()).count();
         let drawn = steps.iter().filter(|step| step.fault.kind() == kind).count();
         let share = (drawn * 4 * siblings) as f64 / steps.len() as f64;

@@ -2,6 +2,7 @@
 
 mod cache;
 mod code;
+mod corpus;
 pub mod dirs;
 mod drive;
 mod exec;
@@ -9,14 +10,17 @@ mod exposure;
 mod fetch;
 mod file;
 mod fingerprint;
+mod framers;
 mod image;
 mod lanes;
 mod phases;
+mod reduce;
 mod template;
 mod worker;
 
 pub use cache::SetupError;
 pub use code::CodeMap;
+pub use corpus::{Corpus, Kept, Offer, Replays, Source};
 pub use drive::Execution;
 pub use exec::{Exec, Executed, exec};
 pub use faultgate_sim::{Abort, ExitStatus, Stream};
@@ -25,4 +29,5 @@ pub use file::{Loaded, Overrides, load, validate};
 pub use fingerprint::fingerprint;
 pub use image::{Image, binaries_in};
 pub use phases::{Halt, Journal, Phases, Ran};
+pub use reduce::{Reduced, Rig, reduce, tries};
 pub use worker::{Job, serve_one};

@@ -56,16 +56,6 @@ impl Job {
         }
     }
 
-    /// Runs the jobs at once, each on a core of its own, and answers in their order.
-    pub fn run_together(jobs: Vec<Self>) -> Vec<Result<Execution, Abort>> {
-        let first_core = faultgate_sim::current_core();
-        std::thread::scope(|scope| {
-            let start = |(core, job)| scope.spawn(move || Self { core, ..job }.run());
-            let lanes: Vec<_> = (first_core..).zip(jobs).map(start).collect();
-            lanes.into_iter().map(|lane| lane.join().expect("a job does not panic")).collect()
-        })
-    }
-
     fn attempt(&self) -> Result<Execution, Abort> {
         let mut worker = Command::new(self.image.dir.join(FAULTGATE))
             .arg(SUBCOMMAND)

@@ -1,0 +1,102 @@
+//! The parts of a plan that do not follow from its seed, and that evidence therefore holds.
+
+use faultgate_corpus::model::Model;
+use faultgate_corpus::record::{Phase, Slot};
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::search::{Stopped, Strategy};
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, Planned};
+
+/// An entry of the corpus, as the replay phase ran it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replayed {
+    pub name: String,
+    /// It once showed a finding. Otherwise it is a seed, on which no verdict waits.
+    pub finding: bool,
+    pub tries: Vec<Scenario>,
+}
+
+/// How the search phase went.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    pub strategy: Strategy,
+    pub islands: Vec<Searched>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Searched {
+    pub budget: u32,
+    pub ran: u32,
+    pub stopped: Stopped,
+}
+
+impl Search {
+    pub fn budget(&self) -> u64 {
+        self.islands.iter().map(|island| u64::from(island.budget)).sum()
+    }
+
+    /// The gravest of the islands' reasons; `None` if there was no search.
+    pub fn stopped(&self) -> Option<Stopped> {
+        self.islands.iter().map(|island| island.stopped).max()
+    }
+
+    /// Each island's slots begin where the budgets before it end.
+    fn slots(&self) -> impl Iterator<Item = Slot> {
+        let starts = self.islands.iter().scan(0, |next: &mut u32, island| {
+            Some(std::mem::replace(next, next.saturating_add(island.budget)))
+        });
+        let ran = |(start, island): (u32, &Searched)| start..start.saturating_add(island.ran);
+        starts.zip(&self.islands).flat_map(ran).map(|index| Slot { phase: Phase::Search, index })
+    }
+}
+
+impl Plan {
+    /// Adds the replay phase, and the model as it was before the campaign ran.
+    pub fn recall(&mut self, entries: Vec<Replayed>, model: Model) {
+        let tries = entries.iter().flat_map(|entry| entry.tries.iter().cloned());
+        let slots = (0..).map(|index| Slot { phase: Phase::Replay, index });
+        self.insert(slots.zip(tries));
+        (self.replayed, self.model) = (entries, model);
+    }
+
+    /// Adds the search phase: its scenarios island by island, each in the order proposed.
+    pub fn searched(&mut self, search: Search, scenarios: Vec<Scenario>) {
+        self.insert(search.slots().zip(scenarios));
+        self.search = search;
+    }
+
+    /// Ends the plan at a scenario that shows a finding. No later one needs a record.
+    pub fn stop_at(&mut self, slot: Slot) {
+        self.stopped_at = Some(slot);
+    }
+
+    fn insert(&mut self, scenarios: impl Iterator<Item = (Slot, Scenario)>) {
+        self.planned.extend(scenarios.map(|(slot, scenario)| Planned { slot, scenario }));
+        self.planned.sort_by_key(|planned| planned.slot);
+    }
+
+    pub fn replayed(&self) -> &[Replayed] {
+        &self.replayed
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub fn search(&self) -> &Search {
+        &self.search
+    }
+
+    /// The size that the search phase was given.
+    pub fn search_budget(&self) -> u32 {
+        self.search_budget
+    }
+
+    pub fn stopped_at(&self) -> Option<Slot> {
+        self.stopped_at
+    }
+}

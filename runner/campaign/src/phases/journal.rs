@@ -1,0 +1,81 @@
+//! The results of a campaign so far, from which one that was killed resumes.
+//!
+//! A line is a key, a space and a result as JSON. Each is appended by one write, between newlines
+//! of its own, so a torn line spoils no other and two runs of one campaign can share the file. A
+//! line that does not parse only means that its scenario runs again; for that reason nothing is
+//! synced, and a journal that cannot be written stops nothing.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use faultgate_corpus::Digest;
+
+use crate::{Execution, cache, dirs};
+
+/// The extension states the format's version.
+const EXTENSION: &str = "v1";
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+pub struct Journal {
+    path: PathBuf,
+    file: File,
+    /// Where each earlier result starts, and its length. The results stay on disk.
+    earlier: BTreeMap<Digest, (u64, usize)>,
+}
+
+impl Journal {
+    /// `run` is a digest of all that decides results, other than what their keys hold.
+    pub fn open(run: Digest) -> io::Result<Self> {
+        Self::open_in(&dirs::cache_dir()?.join("journals"), run)
+    }
+
+    fn open_in(dir: &Path, run: Digest) -> io::Result<Self> {
+        fs::create_dir_all(dir)?;
+        for path in cache::entries(dir)? {
+            let age = path.metadata().and_then(|found| found.modified()).map(|at| at.elapsed());
+            if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
+                let _ = fs::remove_file(path);
+            }
+        }
+        let path = dir.join(format!("{run}.{EXTENSION}"));
+        let file = File::options().read(true).append(true).create(true).open(&path)?;
+        let (mut earlier, mut end) = (BTreeMap::new(), 0);
+        for line in BufReader::new(&file).split(b'\n') {
+            let line = line?;
+            end += line.len() as u64 + 1;
+            if let Some((key, json)) = str::from_utf8(&line).ok().and_then(|l| l.split_once(' '))
+                && let Ok(key) = key.parse()
+                && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
+            {
+                earlier.insert(key, (end - 1 - json.len() as u64, json.len()));
+            }
+        }
+        Ok(Self { path, file, earlier })
+    }
+
+    /// How many results an earlier run left.
+    pub fn inherited(&self) -> usize {
+        self.earlier.len()
+    }
+
+    pub(super) fn get(&self, key: Digest) -> Option<Execution> {
+        let &(start, length) = self.earlier.get(&key)?;
+        let mut json = vec![0; length];
+        self.file.read_exact_at(&mut json, start).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+
+    pub(super) fn put(&self, key: Digest, execution: &Execution) {
+        let json = serde_json::to_string(execution).expect("it came as JSON");
+        let _ = (&self.file).write_all(format!("\n{key} {json}\n").as_bytes());
+    }
+
+    /// For when the bundle has been written.
+    pub fn remove(self) {
+        let _ = fs::remove_file(self.path);
+    }
+}

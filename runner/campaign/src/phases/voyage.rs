@@ -1,0 +1,91 @@
+//! One island's way through its generations.
+
+use std::collections::BTreeMap;
+
+use faultgate_corpus::Digest;
+use faultgate_corpus::feedback::{Feedback, Watch};
+use faultgate_corpus::record::{Facts, Phase, Slot};
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::search::Stopped;
+use faultgate_policies::Planned;
+use faultgate_search::{Brief, Generation, Harvest, Island};
+
+pub struct Voyage<'a> {
+    /// Dropped when it stops, with all the feedback that it kept.
+    island: Option<Island<'a>>,
+    offset: u32,
+    budget: u32,
+    /// All that it has proposed.
+    pub scenarios: Vec<Scenario>,
+    started: usize,
+    learned: usize,
+    /// The current generation's, and a digest of it.
+    pub watch: (Option<Watch>, Digest),
+    results: BTreeMap<Slot, (Facts, Option<Feedback>)>,
+    pub end: Option<(Stopped, Harvest)>,
+}
+
+impl<'a> Voyage<'a> {
+    pub fn new(brief: Brief<'a>, budgets: &[u32], index: usize) -> Self {
+        let mut voyage = Self {
+            island: Some(Island::new(brief, index)),
+            offset: budgets[..index].iter().sum(),
+            budget: budgets[index],
+            scenarios: Vec::new(),
+            started: 0,
+            learned: 0,
+            watch: (None, Digest::of(b"")),
+            results: BTreeMap::new(),
+            end: None,
+        };
+        voyage.propose();
+        voyage
+    }
+
+    pub fn slot(&self, position: usize) -> Slot {
+        Slot { phase: Phase::Search, index: self.offset + position as u32 }
+    }
+
+    /// The slot that [`Self::take`] would give.
+    pub fn ready(&self) -> Option<Slot> {
+        (self.started < self.scenarios.len()).then(|| self.slot(self.started))
+    }
+
+    pub fn take(&mut self) -> Planned {
+        let position = self.started;
+        self.started += 1;
+        Planned { slot: self.slot(position), scenario: self.scenarios[position].clone() }
+    }
+
+    pub fn hear(&mut self, slot: Slot, facts: Facts, feedback: Option<Feedback>) {
+        self.results.insert(slot, (facts, feedback));
+        if self.learned + self.results.len() == self.scenarios.len()
+            && let Some(island) = &mut self.island
+        {
+            self.learned = self.scenarios.len();
+            island.learn(std::mem::take(&mut self.results).into_values().collect());
+            self.propose();
+        }
+    }
+
+    fn propose(&mut self) {
+        let Some(island) = &mut self.island else { return };
+        match island.propose() {
+            Ok(Generation { scenarios, watch }) => {
+                let room = self.budget as usize - self.scenarios.len();
+                assert!((1..=room).contains(&scenarios.len()), "a generation fits the budget");
+                self.scenarios.extend(scenarios);
+                let digest = Digest::of_json(&watch);
+                self.watch = (watch, digest);
+            }
+            Err(why) => self.stop(why),
+        }
+    }
+
+    /// A generation that is cut short teaches nothing.
+    pub fn stop(&mut self, why: Stopped) {
+        if let Some(island) = self.island.take() {
+            self.end = Some((why, island.harvest()));
+        }
+    }
+}
