@@ -10,8 +10,10 @@
 compile_error!("faultgate runs clusters only on Linux on x86-64");
 
 mod clock;
+mod code;
 mod control;
 mod disk;
+mod framer;
 mod impair;
 mod lifecycle;
 mod net;
@@ -31,6 +33,8 @@ mod turn;
 mod watchdog;
 mod world;
 
+pub use code::{CodeFile, Location, Stack};
+pub use framer::{End, Ends, Fate, Framer, Message, NewFramer, Piece, Promise};
 pub use os::{current_core, die_with_parent};
 pub use sim::Sim;
 pub use spec::*;

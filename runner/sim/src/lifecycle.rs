@@ -114,7 +114,8 @@ impl Sim {
         }
         self.forget_closed_descriptors(pid)?;
         self.release_vfork_parent(pid);
-        self.install_vdso(pid).map(Ok)
+        self.install_vdso(pid)?;
+        self.set_breakpoints(pid).map(Ok)
     }
 
     fn install_vdso(&mut self, pid: Pid) -> Result<(), Abort> {
@@ -186,6 +187,7 @@ impl Sim {
         let timers = std::mem::take(&mut process.timers);
         let tickers: Vec<_> = timers.into_iter().chain([process.alarm.take()]).flatten().collect();
         tracee::destroy(&threads)?;
+        self.code.forget(pid);
         self.live_processes -= 1;
         threads.into_iter().for_each(|tid| drop(self.forget_thread(tid)));
         tickers.into_iter().for_each(|id| self.drop_ticker(id));

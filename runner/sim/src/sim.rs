@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use faultgate_corpus::{Digest, Rng, VirtualTime};
 
 use crate::clock::{Clock, SECOND};
+use crate::code::Code;
 use crate::disk::Disk;
 use crate::impair::Impairments;
 use crate::net::Network;
@@ -37,6 +38,7 @@ pub(crate) struct Host {
     pub root_handle: File,
     pub clock: Clock,
     pub disk: Disk,
+    pub report_inode: u64,
     pub powered: bool,
     pub paused: bool,
     pub reports_io: bool,
@@ -79,6 +81,7 @@ pub struct Sim {
     pub(crate) inodes: BTreeMap<(u64, u64), u64>,
     pub(crate) devices: Devices,
     pub(crate) calls: Calls,
+    pub(crate) code: Code,
     pub(crate) page: ClockPage,
     pub(crate) trace: Trace,
     pub(crate) stops: u64,
@@ -105,6 +108,7 @@ impl Sim {
                 root,
                 clock: Clock::default(),
                 disk: Disk::new(world::disk_of(&host.name)),
+                report_inode: std::fs::metadata(world::reports_of(&host.name))?.ino(),
                 name: host.name,
                 address: host.address,
                 powered: true,
@@ -142,6 +146,7 @@ impl Sim {
                 clock_inode: std::fs::metadata(world::CLOCK)?.ino(),
             },
             calls: Calls::new(),
+            code: Code::default(),
             page,
             trace: Trace::new(spec.trace),
             stops: 0,
@@ -153,9 +158,16 @@ impl Sim {
     /// Runs guests up to the next event. Where a caller stops to look changes nothing that
     /// guests can see.
     pub fn run_until(&mut self, deadline: VirtualTime) -> Result<Event, Abort> {
+        self.code.standing = None;
         loop {
             if let Some(event) = self.events.pop_front() {
+                if let Event::Io(point) = &event {
+                    self.code.standing = Some(point.host);
+                }
                 return Ok(event);
+            }
+            if self.work_gates() {
+                continue;
             }
             if let Some(tid) = self.held.take().filter(|tid| self.runnable.contains(tid)) {
                 self.turn(tid)?;

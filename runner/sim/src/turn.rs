@@ -150,6 +150,7 @@ impl Sim {
         let stop = loop {
             match self.threads[tid].tracee.wait() {
                 Err(error) if error.kind() == ErrorKind::Interrupted => self.patrol_running(tid)?,
+                Ok(Stop::Signal(libc::SIGTRAP)) if self.pass_breakpoint(tid)? => {}
                 other => break other?,
             }
         };

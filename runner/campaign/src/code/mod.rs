@@ -1,27 +1,132 @@
-//! The places in a campaign's binaries: the functions, and the basic blocks inside them.
+//! The places in a campaign's binaries: their functions, and the basic blocks inside those.
 
-use faultgate_corpus::campaign::Campaign;
+mod binary;
+mod blocks;
+mod go;
+mod names;
+mod native;
+mod table;
 
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+
+use faultgate_corpus::Digest;
+use faultgate_corpus::campaign::{Campaign, Subject};
+use faultgate_sim::{CodeFile, Location, Stack};
+
+use crate::cache::Context;
 use crate::{Image, SetupError};
+use table::Table;
 
+/// Beside the image's own directory, so that maps go when it does and are this faultgate's.
+const CACHE: &str = "code";
+/// How far up a stack the application's frames are looked for.
+const MOST_FRAMES: usize = 64;
+
+/// Numbers the places from 0: by binary in the campaign's order, then by address.
 pub struct CodeMap {
-    functions: Vec<String>,
+    /// The image's subjects. Libraries have no places, but stacks lead through them.
+    files: Vec<Mapped>,
+}
+
+struct Mapped {
+    seen_at: PathBuf,
+    path: PathBuf,
+    first_place: u32,
+    table: Table,
 }
 
 impl CodeMap {
-    pub fn of(_: &Campaign, _: &Image) -> Result<Self, SetupError> {
-        Ok(Self { functions: Vec::new() })
+    /// Analyses the binaries, or reads what an earlier call found.
+    pub fn of(campaign: &Campaign, image: &Image) -> Result<Self, SetupError> {
+        let mut map = Self { files: Vec::new() };
+        for subject in &image.subjects {
+            let seen_at = Path::new("/app").join(&subject.name);
+            let path = image.dir.join(seen_at.strip_prefix("/app").unwrap_or(&seen_at));
+            let has_places = campaign.system.binaries.contains(&subject.name)
+                && subject.sha256 != image.faultgate;
+            let table = load(&image.dir.with_file_name(CACHE), &path, subject, has_places)?;
+            map.files.push(Mapped { seen_at, path, first_place: map.len() as u32, table });
+        }
+        Ok(map)
     }
 
     pub fn len(&self) -> usize {
-        self.functions.len()
+        self.files.last().map_or(0, |file| file.first_place as usize + file.table.places.len())
     }
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    /// The function that a place is in. Panics unless `place` is less than `len()`.
     pub fn function(&self, place: u32) -> &str {
-        &self.functions[place as usize]
+        let file = &self.files[self.files.partition_point(|file| file.first_place <= place) - 1];
+        let offset = file.table.places[(place - file.first_place) as usize];
+        file.table.function(offset).expect("every place is in a function").0
     }
+
+    /// The files for the supervisor, with a breakpoint at each place but the `known` ones, or
+    /// with none at all.
+    pub(crate) fn open(&self, known: Option<&BTreeSet<u32>>) -> Result<Vec<CodeFile>, SetupError> {
+        let open = |Mapped { seen_at, path, first_place, table }: &Mapped| {
+            let breakpoints = known.map_or(Vec::new(), |known| {
+                let mut known = known.range(first_place..).peekable();
+                let places = (*first_place..).zip(&table.places);
+                places
+                    .filter(|(place, _)| known.next_if_eq(&place).is_none())
+                    .map(|(_, &at)| at)
+                    .collect()
+            });
+            Ok(CodeFile { path: seen_at.clone(), file: File::open(path).at(path)?, breakpoints })
+        };
+        self.files.iter().map(open).collect()
+    }
+
+    pub(crate) fn place(&self, at: Location) -> Option<u32> {
+        let file = &self.files[at.file];
+        Some(file.first_place + file.table.places.binary_search(&at.offset).ok()? as u32)
+    }
+
+    /// The application's functions on a stack, innermost first, as far as it can be unwound.
+    pub(crate) fn callers(&self, mut stack: Stack) -> impl Iterator<Item = &str> {
+        let mut frame = Some((stack.pc, stack.sp, stack.bp));
+        let functions = std::iter::from_fn(move || {
+            let (pc, sp, bp) = frame.take()?;
+            // The byte before belongs to the call, even if that is the function's last instruction.
+            let at = stack.locate(pc.checked_sub(1)?)?;
+            let table = &self.files[at.file].table;
+            frame = table.rule(at.offset).apply(sp, bp).and_then(|(sp, saved_bp)| {
+                let bp = saved_bp.map_or(Some(bp), |address| stack.word(address))?;
+                Some((stack.word(sp - 8)?, sp, bp))
+            });
+            Some(table.function(at.offset))
+        });
+        functions.take(MOST_FRAMES).flatten().filter(|(_, wraps)| !wraps).map(|(name, _)| name)
+    }
+}
+
+fn load(
+    cache: &Path,
+    file: &Path,
+    subject: &Subject,
+    has_places: bool,
+) -> Result<Table, SetupError> {
+    let cached = cache.join(Digest::of_json(&(subject, has_places)).to_string());
+    if let Some(table) = fs::read(&cached).ok().and_then(|bytes| Table::read(&bytes)) {
+        return Ok(table);
+    }
+    let table = Table::analyse(&fs::read(file).at(file)?, has_places.then_some(&subject.name));
+    // Workers may race to write the same bytes, and none may read a part of them.
+    let save = || -> io::Result<()> {
+        fs::create_dir_all(cache)?;
+        let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(cache)?);
+        table.write(&mut out)?;
+        let fresh = out.into_inner()?;
+        fresh.as_file().sync_data()?;
+        Ok(fresh.persist(&cached).map(drop)?)
+    };
+    save().at(&cached).map(|()| table)
 }

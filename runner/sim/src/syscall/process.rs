@@ -68,6 +68,7 @@ pub fn clone(sim: &mut Sim, call: &Call) -> Answer {
         };
         child.fds.values().for_each(|&id| sim.objects[id].holders += 1);
         sim.processes.insert(tid, child);
+        sim.code.inherit(call.pid, tid)?;
     }
     sim.enqueue(tid);
     if flags & libc::CLONE_VFORK != 0 {
