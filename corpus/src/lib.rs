@@ -4,6 +4,7 @@
 
 pub mod campaign;
 mod digest;
+pub mod entry;
 pub mod fault;
 pub mod feedback;
 pub mod framing;

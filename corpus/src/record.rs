@@ -101,6 +101,9 @@ pub struct Fired {
     /// Counted from the start of the scenario, like the times in its history.
     pub at: VirtualTime,
     pub nodes: Vec<NodeId>,
+    /// The role that each node had last reported when the step was applied.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub roles: BTreeMap<NodeId, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

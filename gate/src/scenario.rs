@@ -1,19 +1,23 @@
 //! A scenario file, with the binaries to run it on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use faultgate_campaign::Image;
+use faultgate_campaign::{Image, Rig};
+use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::record::Fingerprint;
 use faultgate_corpus::scenario_file::ScenarioFile;
 use faultgate_corpus::toml_file;
 
 use crate::exit::Stop;
 
+/// The scenarios that shrinking may run, unless the user says.
+pub const BUDGET: u32 = 500;
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// A scenario file, such as a finding's
-    scenario: String,
+    scenario: PathBuf,
     /// The directory with the binaries [default: those that the scenario ran on, from the cache]
     #[arg(long, value_name = "DIR")]
     bin: Option<PathBuf>,
@@ -21,18 +25,27 @@ pub struct Args {
 
 impl Args {
     pub fn open(&self) -> Result<(ScenarioFile, Image, Fingerprint), Stop> {
-        let name = &self.scenario;
-        let text = toml_file::read(name).map_err(Stop::bad_input)?;
-        let file = ScenarioFile::parse(name, &text).map_err(Stop::bad_input)?;
-        faultgate_campaign::validate(&file.campaign)
-            .map_err(|error| Stop::bad_input(error.within(&["campaign"]).in_file(name, &text)))?;
-        let cached = if self.bin.is_none() { Image::cached(&file.subjects)? } else { None };
-        let image = match cached {
-            Some(image) => image,
-            None => Image::prepare(&file.campaign, self.bin.as_deref())?,
-        };
-        let fingerprint =
-            faultgate_campaign::fingerprint(&file.campaign, &image).map_err(Stop::undecided)?;
-        Ok((file, image, fingerprint))
+        open(&self.scenario, self.bin.as_deref())
     }
+}
+
+pub fn open(path: &Path, bin: Option<&Path>) -> Result<(ScenarioFile, Image, Fingerprint), Stop> {
+    let name = &path.display().to_string();
+    let text = toml_file::read(path).map_err(Stop::bad_input)?;
+    let file = ScenarioFile::parse(name, &text).map_err(Stop::bad_input)?;
+    faultgate_campaign::validate(&file.campaign)
+        .map_err(|error| Stop::bad_input(error.within(&["campaign"]).in_file(name, &text)))?;
+    let cached = if bin.is_none() { Image::cached(&file.subjects)? } else { None };
+    let image = match cached {
+        Some(image) => image,
+        None => Image::prepare(&file.campaign, bin)?,
+    };
+    let fingerprint =
+        faultgate_campaign::fingerprint(&file.campaign, &image).map_err(Stop::undecided)?;
+    Ok((file, image, fingerprint))
+}
+
+/// Runs one scenario on each core.
+pub fn rig<'a>(campaign: &'a Campaign, image: &'a Image) -> Rig<'a> {
+    Rig { campaign, image, jobs: std::thread::available_parallelism().map_or(1, usize::from) }
 }

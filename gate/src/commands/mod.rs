@@ -1,6 +1,7 @@
 //! One module a subcommand, each with its `Args` and a `run`.
 
 mod check;
+mod corpus;
 mod doctor;
 mod exec;
 mod fetch;
@@ -22,6 +23,8 @@ pub enum Command {
     Replay(replay::Args),
     /// Cut a scenario down to what its break needs
     Shrink(shrink::Args),
+    /// List and tend the scenarios that every campaign runs first
+    Corpus(corpus::Args),
     /// Test whether this machine can run campaigns
     Doctor,
     /// Run one program under the supervisor
@@ -48,6 +51,7 @@ impl Command {
             Self::Run(args) => run::run(args, json),
             Self::Replay(args) => replay::run(args, json),
             Self::Shrink(args) => shrink::run(args, json),
+            Self::Corpus(args) => corpus::run(args, json),
             Self::Doctor => doctor::run(json),
             Self::Worker => worker::run(),
             Self::Exec(args) => exec::run(args, json),

@@ -1,16 +1,21 @@
 //! `faultgate replay`: one scenario again, with the story of what broke.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use faultgate_campaign::{Execution, Image, Job, dirs};
+use faultgate_campaign::{Execution, Image, Job, dirs, tries};
 use faultgate_corpus::history::Event;
 use faultgate_corpus::record::{Details, Facts, Fingerprint};
-use faultgate_corpus::scenario_file::ScenarioFile;
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::scenario_file::{Expected, ScenarioFile};
 
 use crate::evidence;
 use crate::exit::{Exit, Stop};
-use crate::verdict::terminal_text;
+use crate::scenario::rig;
+use crate::verdict::{quoted, terminal_text};
+
+/// The file, beside its logs, of the nearby scenario that broke.
+const NEARBY: &str = "scenario.toml";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,29 +26,54 @@ pub struct Args {
     trace: bool,
 }
 
+/// What came of looking for a recorded break near a scenario that no longer shows it.
+#[derive(serde::Serialize)]
+struct Nearby {
+    /// The scenario as it is counts as the first.
+    tries: usize,
+    /// The number of the try that broke.
+    broke: Option<usize>,
+    /// No try fired all the steps that once did.
+    stale: bool,
+    /// Some try fired them, and was conclusive.
+    conclusive: bool,
+}
+
 pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
     let (file, image, fingerprint) = args.scenario.open()?;
+    let other_binaries = !file.subjects.is_empty() && file.subjects != image.subjects;
+    let (mut dir, mut facts, mut details) = record(&file, &image, args.trace)?;
+    let mut comparison = compare(&file, &image, &fingerprint, &facts);
 
-    // Not beside the scenario: a file added to a bundle would make it invalid.
-    let cannot_write = |error| Stop::undecided(format!("cannot write the replay's logs: {error}"));
-    let identity =
-        faultgate_corpus::Digest::of_json(&(&file.scenario, &file.campaign, &image.subjects));
-    let dir = dirs::cache_dir().map_err(cannot_write)?.join("replays").join(identity.short());
-    fs::create_dir_all(&dir).map_err(cannot_write)?;
-    let mut job = Job::new(&file.campaign, &file.scenario, &image);
-    (job.details, job.trace) = (true, args.trace.then(|| dir.join("trace.log")));
-    let Execution { facts, details, .. } = job.run()?;
-    let details = details.unwrap_or_default();
-    save(&dir, &details).map_err(cannot_write)?;
+    let mut nearby = None;
+    if let Some(expected) = &file.expected
+        && (other_binaries || expected.fingerprint != fingerprint)
+        && expected.trace_hash != facts.trace_hash
+        && !expected.broken.is_empty()
+        && !breaks_any(&facts, &expected.broken)
+    {
+        let (outcome, found) = look_nearby(&file, &image, &facts, &expected.broken)?;
+        if let Some(scenario) = found {
+            let subjects = image.subjects.clone();
+            let mut near = ScenarioFile { scenario, subjects, ..file.clone() };
+            (dir, facts, details) = record(&near, &image, args.trace)?;
+            near.expected = Some(Expected::of(&facts, fingerprint));
+            fs::write(dir.join(NEARBY), near.to_toml()).map_err(cannot_write)?;
+            comparison = " (of the try that broke)".into();
+        }
+        nearby = Some(outcome);
+    }
 
     let reproduced = file.expected.as_ref().map(|expected| expected.trace_hash == facts.trace_hash);
-    let comparison = compare(&file, &image, &fingerprint, &facts);
-    let broken: Vec<_> = facts.breaks().map(|(name, _)| name).collect();
+    let mut broken: Vec<_> = facts.breaks().map(|(name, _)| name).collect();
+    broken.dedup();
     if json {
-        let object = serde_json::json!({
+        let mut object = serde_json::json!({
             "trace_hash": facts.trace_hash,
             "broken": broken,
             "reproduced": reproduced,
+            "other_binaries": other_binaries,
+            "nearby": nearby,
             "history_hash": facts.history_hash,
             "logs_hash": facts.logs_hash,
             "inconclusive": facts.doubt(),
@@ -52,18 +82,96 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
             "virtual_seconds": facts.virtual_time.as_secs_f64(),
             "logs": dir.to_string_lossy(),
         });
+        if nearby.as_ref().is_some_and(|nearby| nearby.broke.is_some()) {
+            object["nearby"]["scenario"] = dir.join(NEARBY).to_string_lossy().into();
+        }
         println!("{object}");
     } else {
         let mut lines = story(&facts, &details);
         lines.push(format!("node logs and history: {}", dir.display()));
         lines.push(format!("trace hash: {}{comparison}", facts.trace_hash));
+        if other_binaries {
+            lines.push("these are other binaries than the scenario was recorded on".into());
+        }
+        lines.extend(nearby.iter().flat_map(|nearby| nearby.lines(&dir)));
         print!("{}", terminal_text(lines));
     }
-    Ok(match facts.doubt() {
+    let conclusive = nearby.map_or(facts.doubt().is_none(), |nearby| nearby.conclusive);
+    Ok(match conclusive {
         _ if !broken.is_empty() => Exit::FAIL,
-        Some(_) => Exit::UNDECIDED,
-        None => Exit::PASS,
+        true => Exit::PASS,
+        false => Exit::UNDECIDED,
     })
+}
+
+fn breaks_any(facts: &Facts, invariants: &[String]) -> bool {
+    facts.breaks().any(|(name, _)| invariants.iter().any(|wanted| wanted == name))
+}
+
+/// Gives the first try that breaks what the file recorded or, if none does, anything else.
+fn look_nearby(
+    file: &ScenarioFile,
+    image: &Image,
+    first: &Facts,
+    recorded: &[String],
+) -> Result<(Nearby, Option<Scenario>), Stop> {
+    let mut all = tries(&file.campaign, &file.scenario, file.fired());
+    let mut runs = vec![first.clone()];
+    let found = rig(&file.campaign, image).first_where(&all[1..], |facts| {
+        runs.push(facts.clone());
+        breaks_any(facts, recorded)
+    })?;
+    let other_break = runs.iter().position(|facts| facts.breaks().next().is_some());
+    let broke = found.map(|(at, _)| at + 1).or(other_break);
+    // All tries but the first hold just the steps that once fired.
+    let fired = || runs.iter().filter(|facts| facts.fired.len() >= all[1].steps.len());
+    let nearby = Nearby {
+        tries: runs.len(),
+        broke: broke.map(|at| at + 1),
+        stale: broke.is_none() && fired().next().is_none(),
+        conclusive: fired().any(|facts| facts.doubt().is_none()),
+    };
+    Ok((nearby, broke.map(|at| all.swap_remove(at))))
+}
+
+impl Nearby {
+    fn lines(&self, dir: &Path) -> Vec<String> {
+        let tries = format!("{} tries with nearby seeds and triggers", self.tries);
+        match self.broke {
+            Some(number) => vec![
+                format!("the recorded break did not show at once; of {tries}, try {number} broke"),
+                format!("  faultgate replay {}", quoted(&dir.join(NEARBY))),
+            ],
+            None if self.stale => {
+                vec![format!("stale: the recorded steps fired in none of {tries}; aim them anew")]
+            }
+            None if self.conclusive => vec![format!("none of {tries} broke")],
+            None => vec![format!("none of {tries} broke, but none was conclusive")],
+        }
+    }
+}
+
+/// Runs a scenario, and says where its logs and history are.
+fn record(
+    file: &ScenarioFile,
+    image: &Image,
+    trace: bool,
+) -> Result<(PathBuf, Facts, Details), Stop> {
+    // Not beside the scenario: a file added to a bundle would make it invalid.
+    let identity =
+        faultgate_corpus::Digest::of_json(&(&file.scenario, &file.campaign, &image.subjects));
+    let dir = dirs::cache_dir().map_err(cannot_write)?.join("replays").join(identity.short());
+    fs::create_dir_all(&dir).map_err(cannot_write)?;
+    let mut job = Job::new(&file.campaign, &file.scenario, image);
+    (job.details, job.trace) = (true, trace.then(|| dir.join("trace.log")));
+    let Execution { facts, details, .. } = job.run()?;
+    let details = details.unwrap_or_default();
+    save(&dir, &details).map_err(cannot_write)?;
+    Ok((dir, facts, details))
+}
+
+fn cannot_write(error: io::Error) -> Stop {
+    Stop::undecided(format!("cannot write the replay's logs: {error}"))
 }
 
 fn save(dir: &Path, details: &Details) -> io::Result<()> {
@@ -86,7 +194,7 @@ fn compare(file: &ScenarioFile, image: &Image, fingerprint: &Fingerprint, facts:
     if expected.trace_hash == facts.trace_hash {
         " (as recorded)".into()
     } else if file.subjects != image.subjects {
-        " (not as recorded: these are other binaries)".into()
+        " (not as recorded)".into()
     } else if !changed.is_empty() {
         format!(" (not as recorded: the environment differs in {})", changed.join(", "))
     } else {

@@ -28,6 +28,6 @@ pub use fetch::{Fetched, fetch};
 pub use file::{Loaded, Overrides, load, validate};
 pub use fingerprint::fingerprint;
 pub use image::{Image, binaries_in};
-pub use phases::{Halt, Journal, Phases, Ran};
+pub use phases::{Account, Coverage, Halt, Order, Outcome, Phases, Report};
 pub use reduce::{Reduced, Rig, reduce, tries};
 pub use worker::{Job, serve_one};

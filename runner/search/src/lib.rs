@@ -1,9 +1,17 @@
 //! Looking for smaller or better scenarios. It runs none itself: callers say how each went.
 
+mod action;
+mod chance;
+mod exhaustive;
+mod guided;
 mod island;
+mod nearby;
 mod needs;
+mod setups;
 mod shrink;
+mod survey;
+mod timing;
 
 pub use island::{Brief, Covered, Generation, Harvest, Island, island_budgets};
-pub use needs::needs;
-pub use shrink::{Case, shrink};
+pub use nearby::nearby;
+pub use shrink::{Shrunk, shrink};

@@ -1,197 +1,283 @@
 //! Cutting a scenario down to what its break needs.
 
-use faultgate_corpus::VirtualTime;
-use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::scenario::{Moment, Scenario, Step, Trigger};
-
-/// Any cut changes the whole schedule of threads, so a break may need another seed to show again.
-const SEEDS: u64 = 8;
-/// The workload goes on this long after the last fault, to see what it did.
-const AFTERMATH: VirtualTime = VirtualTime::from_secs(1);
-
-/// A scenario with its campaign, which holds the size of the workload.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Case {
-    pub campaign: Campaign,
-    pub scenario: Scenario,
-}
-
-/// Cuts steps, parameters and operations, for as long as a cut case still breaks.
-///
-/// `first_break` gets one cut under several seeds, and gives the position of the first that breaks.
-pub fn shrink<E>(
-    mut case: Case,
-    mut first_break: impl FnMut(&Campaign, &[Scenario]) -> Result<Option<usize>, E>,
-) -> Result<Case, E> {
-    let mut attempt = |case: &mut Case, Case { campaign, scenario }| {
-        let reseeded = |n| Scenario { seed: scenario.seed.derive("shrink", n), ..scenario.clone() };
-        let mut tries: Vec<_> =
-            [scenario.clone()].into_iter().chain((1..SEEDS).map(reseeded)).collect();
-        let found = first_break(&campaign, &tries)?;
-        Ok(found.map(|at| *case = Case { campaign, scenario: tries.swap_remove(at) }).is_some())
-    };
-    // One step may be needed only to make way for another, so a pass that cut any is repeated.
-    let mut before = usize::MAX;
-    while case.scenario.steps.len() < before {
-        before = case.scenario.steps.len();
-        for index in (0..before).rev() {
-            let cut = without_step(&case, index);
-            attempt(&mut case, cut)?;
-        }
-    }
-    for (name, baseline) in case.campaign.baseline() {
-        let mut cut = case.clone();
-        if cut.scenario.config.insert(name, baseline.clone()) != Some(baseline) {
-            attempt(&mut case, cut)?;
-        }
-    }
-    if let Some(cut) = without_tail(&case) {
-        attempt(&mut case, cut)?;
-    }
-    while let Some(cut) = with_half_the_operations(&case) {
-        if !attempt(&mut case, cut)? {
-            break;
-        }
-    }
-    Ok(case)
-}
-
-/// About when a trigger comes, if nothing makes it wait.
-fn time_of(when: &Trigger, steps: &[Step]) -> VirtualTime {
-    match *when {
-        Trigger::Time { at }
-        | Trigger::Io { from: at, .. }
-        | Trigger::Log { from: at, .. }
-        | Trigger::Point { from: at, .. } => at,
-        Trigger::Step { step, moment, delay } => {
-            let earlier = &steps[step - 1];
-            let length = if moment == Moment::Ended { earlier.lasts } else { VirtualTime::ZERO };
-            time_of(&earlier.when, steps) + length + delay
-        }
-    }
-}
-
-/// Steps that followed the removed one keep their time.
-fn without_step(case: &Case, index: usize) -> Case {
-    let mut cut = case.clone();
-    cut.scenario.steps.remove(index);
-    for Step { when, .. } in &mut cut.scenario.steps {
-        match when {
-            Trigger::Step { step, .. } if *step > index + 1 => *step -= 1,
-            Trigger::Step { step, .. } if *step == index + 1 => {
-                *when = Trigger::Time { at: time_of(when, &case.scenario.steps) };
-            }
-            _ => {}
-        }
-    }
-    cut
-}
-
-/// Ends the workload soon after the last fault, at the same rate of operations.
-fn without_tail(case: &Case) -> Option<Case> {
-    let (steps, workload) = (&case.scenario.steps, &case.campaign.workload);
-    let last = steps.iter().map(|step| time_of(&step.when, steps) + step.lasts).max();
-    let duration = last.unwrap_or_default() + AFTERMATH;
-    let share = u128::from(workload.operations) * u128::from(duration.0);
-    (duration < workload.duration)
-        .then(|| resized(case, (share / u128::from(workload.duration.0)) as u32, duration))
-}
-
-fn with_half_the_operations(case: &Case) -> Option<Case> {
-    let workload = &case.campaign.workload;
-    (workload.operations > workload.clients)
-        .then(|| resized(case, workload.operations / 2, workload.duration))
-}
-
-fn resized(case: &Case, operations: u32, duration: VirtualTime) -> Case {
-    let mut cut = case.clone();
-    let workload = &mut cut.campaign.workload;
-    let operations = operations.max(workload.clients);
-    let needed = u64::from(workload.min_acknowledged) * u64::from(operations);
-    workload.min_acknowledged = (needed / u64::from(workload.operations)).max(1) as u32;
-    (workload.operations, workload.duration) = (operations, duration);
-    cut
-}
-
 #[cfg(test)]
-pub(crate) mod tests {
-    use std::convert::Infallible;
+pub(crate) mod tests;
 
-    use faultgate_corpus::campaign::Value;
-    use faultgate_corpus::fault::Fault;
+use std::collections::{BTreeMap, BTreeSet};
 
-    use super::*;
+use faultgate_corpus::campaign::{Campaign, Value};
+use faultgate_corpus::record::{Facts, Fired};
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::{Digest, Size, VirtualTime};
 
-    pub fn case() -> Case {
-        let campaign = r#"
-            version = 1
-            system = { name = "kv", nodes = 3, binaries = ["kv"], start = ["kv"] }
-            config = { sync.ship = [true, false], verbose.ship = [false, true] }
-            faults.families = ["process"]
-            workload.command = ["client"]
-            invariants.no_crash = {}
-            blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s" }
-        "#;
-        let scenario = r#"
-            seed = "1"
-            config = { sync = false, verbose = true }
-            [[steps]]
-            when = { kind = "time", at = "2s" }
-            on = "n1"
-            fault.kind = "pause"
-            lasts = "1s"
-            [[steps]]
-            when = { kind = "step", step = 1, moment = "ended", delay = "500ms" }
-            on = "n2"
-            fault.kind = "crash"
-            lasts = "1s"
-            [[steps]]
-            when = { kind = "step", step = 2, moment = "ended", delay = "10ms" }
-            on = "leader"
-            fault.kind = "power-loss"
-            lasts = "1s"
-            [[steps]]
-            when = { kind = "io", from = "9s", edge = "after", op = "write", nth = 2, file = "*.wal" }
-            on = "n3"
-            fault.kind = "restart"
-            lasts = "1s"
-        "#;
-        Case {
-            campaign: toml::from_str(campaign).unwrap(),
-            scenario: toml::from_str(scenario).unwrap(),
+use crate::timing::{beginnings, firing, keeping};
+use crate::{nearby, needs};
+
+/// A break needs a part once it has stayed away in this many tries without it.
+const CONVINCING: usize = 4;
+/// The most tries without a value, and without a step, whose removal moves all that follows.
+const VALUE_TRIES: usize = 12;
+const STEP_TRIES: usize = 32;
+/// The workload goes on one of these after the last fault, to see what it did.
+const AFTERMATHS: [VirtualTime; 2] = [VirtualTime::from_secs(1), VirtualTime::from_secs(4)];
+
+/// The smallest scenario that was seen to break.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shrunk {
+    pub scenario: Scenario,
+    pub facts: Facts,
+    /// Such as "needs `sync=false` and blackout on n1, n2, n3".
+    pub needs: String,
+    /// How many scenarios ran.
+    pub spent: u32,
+    /// Whether every cut was tried in full within the budget.
+    pub finished: bool,
+}
+
+/// Cuts steps, values and operations from a scenario that broke, the cheapest cuts first.
+///
+/// `first_break` gives the position and facts of the first of some scenarios that shows the same
+/// break. Those up to that one count against `budget`.
+pub fn shrink<E>(
+    campaign: &Campaign,
+    (scenario, facts): (Scenario, Facts),
+    budget: u32,
+    mut first_break: impl FnMut(&[Scenario]) -> Result<Option<(usize, Facts)>, E>,
+) -> Result<Shrunk, E> {
+    let mut shrinker = Shrinker {
+        campaign,
+        origins: (0..scenario.steps.len()).collect(),
+        scenario,
+        facts,
+        first_break: &mut first_break,
+        left: budget as usize,
+        finished: true,
+        held: BTreeSet::new(),
+        withstood: BTreeMap::new(),
+        needless_pins: BTreeSet::new(),
+    };
+    shrinker.cut_all()?;
+    let needs = shrinker.needs();
+    let Shrinker { scenario, facts, left, finished, .. } = shrinker;
+    Ok(Shrunk { scenario, facts, needs, spent: budget - left as u32, finished })
+}
+
+/// Something that a break may need.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    /// By its position in the scenario as it was given.
+    Step(usize),
+    /// A parameter that is not at its baseline.
+    Value(String),
+    /// A parameter that `--set` has pinned. It stays even if the break does not need it, since the
+    /// campaign ships no other value.
+    Pin(String),
+}
+
+type Found = Option<(usize, Facts)>;
+
+struct Shrinker<'a, E> {
+    campaign: &'a Campaign,
+    scenario: Scenario,
+    facts: Facts,
+    /// Each remaining step's position in the scenario as it was given.
+    origins: Vec<usize>,
+    first_break: &'a mut dyn FnMut(&[Scenario]) -> Result<Found, E>,
+    left: usize,
+    finished: bool,
+    /// The scenarios that did not break.
+    held: BTreeSet<Digest>,
+    /// The most tries in a row that did not break without this part.
+    withstood: BTreeMap<Part, usize>,
+    needless_pins: BTreeSet<String>,
+}
+
+impl<E> Shrinker<'_, E> {
+    fn cut_all(&mut self) -> Result<(), E> {
+        self.cut_late_steps()?;
+        let values: Vec<_> = self.values().filter(|part| matches!(part, Part::Value(_))).collect();
+        self.cut_halves(&values, 1)?;
+        let steps: Vec<_> = self.steps().collect();
+        // Two or three steps are as soon tried one by one.
+        for half in steps.chunks(steps.len().div_ceil(2).max(1)).filter(|_| steps.len() > 3) {
+            self.cut(half, 2)?;
+        }
+        self.cut_each(2)?;
+        self.cut_each(CONVINCING)?;
+        // A shorter workload makes the many tries that follow cheaper.
+        self.cut_tail()?;
+        self.cut_each(VALUE_TRIES)?;
+        self.cut_each(STEP_TRIES)?;
+        self.cut_tail()?;
+        let clients = self.campaign.workload_of(&self.scenario).clients;
+        loop {
+            let Size { operations, duration } = self.campaign.size_of(&self.scenario);
+            let half = Size { operations: (operations / 2).max(clients), duration };
+            if half.operations >= operations || !self.resize(half)? {
+                return Ok(());
+            }
         }
     }
 
-    fn shrunk(breaks: impl Fn(&Campaign, &Scenario) -> bool) -> Case {
-        let first = |campaign: &Campaign, tries: &[Scenario]| {
-            Ok::<_, Infallible>(tries.iter().position(|scenario| breaks(campaign, scenario)))
-        };
-        let Ok(case) = shrink(case(), first);
-        case
+    /// Without the steps that fired after the break, or never, the run up to the break is as it
+    /// was. So one try is enough, and bisection finds the last step that matters.
+    fn cut_late_steps(&mut self) -> Result<(), E> {
+        let order: Vec<_> =
+            self.facts.fired.iter().map(|fired| Part::Step(self.origins[fired.step - 1])).collect();
+        let (mut low, mut high) = (0, order.len() + 1);
+        while low < high {
+            let middle = (low + high - 1) / 2;
+            let late: Vec<_> = self.steps().filter(|s| !order[..middle].contains(s)).collect();
+            if late.is_empty() || self.cut(&late, 1)? { high = middle } else { low = middle + 1 }
+        }
+        Ok(())
     }
 
-    #[test]
-    fn only_what_the_break_needs_is_left() {
-        let breaks = |campaign: &Campaign, scenario: &Scenario| {
-            let has = |fault| scenario.steps.iter().any(|step| step.fault == fault);
-            has(Fault::Crash)
-                && has(Fault::PowerLoss)
-                && scenario.config["sync"] == Value::Bool(false)
-                && campaign.workload.operations >= 30
-                // It shows under only half of all seeds.
-                && (scenario.seed.0 + scenario.steps.len() as u64) % 2 == 1
-        };
-        let Case { campaign, scenario } = shrunk(breaks);
-        assert!(breaks(&campaign, &scenario));
-        let triggers: Vec<_> = scenario.steps.iter().map(|step| step.when.to_string()).collect();
-        assert_eq!(triggers, ["at 3.5s", "10ms after step 1 ended"]);
-        assert_eq!(scenario.config["verbose"], Value::Bool(false));
-        let workload = campaign.workload;
-        assert_eq!((workload.operations, workload.duration.to_string()), (32, "6.51s".into()));
+    fn cut_halves(&mut self, parts: &[Part], tries: usize) -> Result<(), E> {
+        if parts.is_empty() || self.cut(parts, tries)? || parts.len() == 1 {
+            return Ok(());
+        }
+        let (first, second) = parts.split_at(parts.len() / 2);
+        self.cut_halves(first, tries)?;
+        self.cut_halves(second, tries)
     }
 
-    #[test]
-    fn a_case_that_no_cut_keeps_broken_is_unchanged() {
-        assert_eq!(shrunk(|_, _| false), case());
+    /// One part may be needed only to make way for another, so a pass that cut any is repeated.
+    fn cut_each(&mut self, tries: usize) -> Result<(), E> {
+        loop {
+            let before = self.scenario.clone();
+            for part in self.steps().chain(self.values()).collect::<Vec<_>>() {
+                let most = if matches!(part, Part::Step(_)) { STEP_TRIES } else { VALUE_TRIES };
+                if tries <= most {
+                    self.cut(&[part], tries)?;
+                }
+            }
+            if self.scenario == before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Ends the workload soon after the last fault, at the same rate of operations.
+    fn cut_tail(&mut self) -> Result<(), E> {
+        let (steps, size) = (&self.scenario.steps, self.campaign.size_of(&self.scenario));
+        let ends = beginnings(steps, &self.facts.fired).into_iter().zip(steps);
+        let last = ends.map(|(began, step)| began + step.lasts).max().unwrap_or_default().coarse();
+        for aftermath in AFTERMATHS {
+            let duration = last + aftermath;
+            if duration + AFTERMATHS[0] > size.duration || self.resize(size.lasting(duration))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The latest first.
+    fn steps(&self) -> impl Iterator<Item = Part> {
+        self.origins.iter().rev().map(|&origin| Part::Step(origin))
+    }
+
+    fn values(&self) -> impl Iterator<Item = Part> {
+        let part = |(name, value): (&String, &Value)| {
+            let parameter = self.campaign.config.get(name)?;
+            if parameter.unpinned.as_ref() == Some(value) || self.needless_pins.contains(name) {
+                None
+            } else if parameter.ship.first() != Some(value) {
+                Some(Part::Value(name.clone()))
+            } else {
+                parameter.unpinned.as_ref().map(|_| Part::Pin(name.clone()))
+            }
+        };
+        self.scenario.config.iter().filter_map(part)
+    }
+
+    fn cut(&mut self, parts: &[Part], tries: usize) -> Result<bool, E> {
+        let stays = |origin: &usize| !parts.contains(&Part::Step(*origin));
+        let (mut cut, fired) =
+            keeping(&self.scenario, &self.facts.fired, |number| stays(&self.origins[number - 1]));
+        for part in parts {
+            match part {
+                Part::Step(_) => {}
+                Part::Value(name) => {
+                    cut.config.insert(name.clone(), self.campaign.config[name].ship[0].clone());
+                }
+                // Either of two pins might be enough, so each is tried without the needless ones.
+                Part::Pin(name) => {
+                    for name in self.needless_pins.iter().chain([name]) {
+                        let own = self.campaign.config[name].unpinned.clone();
+                        cut.config.extend(own.map(|own| (name.clone(), own)));
+                    }
+                }
+            }
+        }
+        let (held, found) = self.attempt(&cut, &fired, tries)?;
+        let Some((scenario, facts)) = found else {
+            if let [part] = parts {
+                let most = self.withstood.entry(part.clone()).or_default();
+                *most = held.max(*most);
+            }
+            return Ok(false);
+        };
+        if let [Part::Pin(name)] = parts {
+            self.needless_pins.insert(name.clone());
+        } else {
+            self.origins.retain(stays);
+            self.adopt(scenario, &fired, facts);
+            // What was cut may be what made the break possible without them.
+            self.needless_pins.clear();
+        }
+        Ok(true)
+    }
+
+    fn resize(&mut self, size: Size) -> Result<bool, E> {
+        let cut = Scenario { size: Some(size), ..self.scenario.clone() };
+        let fired = self.facts.fired.clone();
+        let (_, found) = self.attempt(&cut, &fired, CONVINCING)?;
+        Ok(found.map(|(scenario, facts)| self.adopt(scenario, &fired, facts)).is_some())
+    }
+
+    fn adopt(&mut self, scenario: Scenario, fired_before: &[Fired], facts: Facts) {
+        // `nearby` leaves out the steps that had not fired.
+        if scenario.steps.len() < self.origins.len() {
+            let numbered = (1..).zip(&self.origins);
+            let fired = numbered.filter(|(number, _)| firing(fired_before, *number).is_some());
+            self.origins = fired.map(|(_, origin)| *origin).collect();
+        }
+        (self.scenario, self.facts) = (scenario, facts);
+    }
+
+    /// How many of the tries are known to hold, and the first that breaks.
+    fn attempt(
+        &mut self,
+        cut: &Scenario,
+        fired: &[Fired],
+        tries: usize,
+    ) -> Result<(usize, Option<(Scenario, Facts)>), E> {
+        let all = nearby(self.campaign, cut, fired).take(tries);
+        let mut fresh: Vec<_> = all.filter(|near| !self.held.contains(&near.digest())).collect();
+        let (known, affordable) = (tries - fresh.len(), fresh.len() <= self.left);
+        fresh.truncate(self.left);
+        let found = if fresh.is_empty() { None } else { (self.first_break)(&fresh)? };
+        let held = found.as_ref().map_or(fresh.len(), |(at, _)| *at);
+        self.left -= held + usize::from(found.is_some());
+        self.finished &= affordable || found.is_some();
+        self.held.extend(fresh[..held].iter().map(Scenario::digest));
+        Ok((known + held, found.map(|(at, facts)| (fresh.swap_remove(at), facts))))
+    }
+
+    fn needs(&self) -> String {
+        let shown = |part: &Part| self.withstood.get(part).is_some_and(|&n| n >= CONVINCING);
+        let value = |part: Part| match &part {
+            Part::Value(name) | Part::Pin(name) => {
+                Some((format!("`{name}={}`", self.scenario.config[name]), shown(&part)))
+            }
+            Part::Step(_) => None,
+        };
+        let mut parts: Vec<_> = self.values().filter_map(value).collect();
+        let workload = self.scenario.workload.iter();
+        parts.extend(workload.map(|name| (format!("`workload={name}`"), false)));
+        let faults = needs::faults(&self.scenario.steps, &self.facts.fired);
+        parts.push((faults, self.steps().all(|step| shown(&step))));
+        needs::sentence(&parts)
     }
 }

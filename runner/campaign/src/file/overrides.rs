@@ -74,6 +74,8 @@ impl Overrides {
             };
             let value = typed_like(parameter, text).map_err(error)?;
             parameter.probe.retain(|probed| *probed != value);
+            let own = parameter.unpinned.take().or(parameter.ship.first().cloned());
+            parameter.unpinned = own.filter(|own| *own != value);
             parameter.ship = vec![value];
             applied.push(flag(name, text));
         }

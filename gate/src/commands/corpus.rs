@@ -1,0 +1,225 @@
+//! `faultgate corpus`: the scenarios that every campaign runs first.
+
+mod minimise;
+
+use std::path::{Path, PathBuf};
+
+use faultgate_campaign::{Corpus, Job, Kept, Offer, Source, reduce};
+use faultgate_corpus::Digest;
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::entry::{Entry, Signature};
+use faultgate_corpus::fault::Family;
+use faultgate_corpus::record::Facts;
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::toml_file::suggest;
+use serde_json::{Value, json};
+
+use crate::exit::{Exit, Stop};
+use crate::scenario::{BUDGET, rig};
+use crate::verdict::terminal_text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory of the corpus
+    #[arg(long, global = true, value_name = "DIR", default_value = Corpus::DEFAULT_DIR)]
+    corpus: PathBuf,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the live entries
+    List {
+        /// Only entries with this tag or fault family; with several, those that have all
+        #[arg(long, value_name = "TAG")]
+        tag: Vec<String>,
+        /// Show retired entries too
+        #[arg(long)]
+        all: bool,
+    },
+    /// Run a scenario file, and keep it as a finding if it breaks, or else as a seed
+    Add(crate::scenario::Args),
+    /// Shrink findings, and retire seeds that reach nothing that other entries do not
+    #[command(alias = "minimize")]
+    Minimise {
+        /// The directory with the binaries [default: those of each entry, from the cache]
+        #[arg(long, value_name = "DIR")]
+        bin: Option<PathBuf>,
+        /// The most scenarios to run in shrinking one finding
+        #[arg(long, value_name = "N", default_value_t = BUDGET)]
+        budget: u32,
+    },
+    /// Give an entry tags besides its fault families
+    Tag {
+        /// An entry's id, or SYSTEM/ID
+        id: String,
+        #[arg(required = true, value_name = "TAG", value_parser = tag)]
+        tags: Vec<String>,
+        /// Take the tags away
+        #[arg(long)]
+        remove: bool,
+    },
+    /// Stop running an entry; its file stays, with the reason
+    Retire {
+        /// An entry's id, or SYSTEM/ID
+        id: String,
+        /// Why it need not run any more
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
+}
+
+/// What a command says to a program, and to a person.
+type Answer = (Value, Vec<String>);
+
+pub fn run(Args { corpus: dir, action }: Args, json: bool) -> Result<Exit, Stop> {
+    let (object, lines) = match action {
+        Action::List { tag, all } => list(&dir, &tag, all)?,
+        Action::Add(scenario) => add(&dir, &scenario)?,
+        Action::Minimise { bin, budget } => minimise::run(&dir, bin.as_deref(), budget)?,
+        Action::Tag { id, tags, remove } => {
+            let (corpus, id) = find(&dir, &id)?;
+            shown(&corpus, &id, &corpus.change(&id, |entry| retag(entry, tags, remove))?)
+        }
+        Action::Retire { id, reason } => {
+            let (corpus, id) = find(&dir, &id)?;
+            shown(&corpus, &id, &corpus.retire(&id, &reason)?)
+        }
+    };
+    if json {
+        println!("{object}");
+    } else {
+        print!("{}", terminal_text(lines));
+    }
+    Ok(Exit::PASS)
+}
+
+fn list(dir: &Path, tags: &[String], all: bool) -> Result<Answer, Stop> {
+    let (mut objects, mut lines) = (Vec::new(), Vec::new());
+    for corpus in Corpus::all(dir)? {
+        for (id, entry) in corpus.entries() {
+            if (all || entry.is_live()) && tags.iter().all(|tag| entry.tags().contains(tag)) {
+                let (object, more) = shown(&corpus, id, entry);
+                objects.push(object);
+                lines.extend(more);
+            }
+        }
+    }
+    if lines.is_empty() {
+        let such = if tags.is_empty() { "" } else { " with these tags" };
+        lines.push(format!("{} has no live entry{such}", dir.display()));
+    }
+    Ok((json!({ "entries": objects }), lines))
+}
+
+fn shown(corpus: &Corpus, id: &str, entry @ Entry { file, about }: &Entry) -> Answer {
+    let system = &file.campaign.system.name;
+    let kind = if about.finding.is_some() { "finding" } else { "seed" };
+    let object = json!({
+        "id": id,
+        "system": system,
+        "kind": kind,
+        "invariant": about.finding.as_ref().map(|signature| &signature.invariant),
+        "sentence": about.sentence,
+        "steps": file.scenario.steps.len(),
+        "tags": entry.tags(),
+        "retired": about.retired,
+        "scenario": corpus.path(id).to_string_lossy(),
+    });
+    let faults = || {
+        let faults: Vec<_> = file.scenario.steps.iter().map(|s| s.fault.to_string()).collect();
+        if faults.is_empty() { "no fault".into() } else { faults.join(", ") }
+    };
+    let mut lines = vec![
+        format!("{system}/{id}  {kind}  [{}]", Vec::from_iter(entry.tags()).join(", ")),
+        format!("  {}", about.sentence.clone().unwrap_or_else(faults)),
+    ];
+    lines.extend(about.retired.iter().map(|reason| format!("  retired: {reason}")));
+    (object, lines)
+}
+
+fn add(dir: &Path, scenario: &crate::scenario::Args) -> Result<Answer, Stop> {
+    let (file, image, fingerprint) = scenario.open()?;
+    let (campaign, scenario) = (&file.campaign, &file.scenario);
+    let corpus = Corpus::open(dir, campaign)?;
+    let facts = Job::new(campaign, scenario, &image).run()?.facts;
+    let breaks = || facts.breaks().map(Signature::of);
+    // Of several breaks, the one that the file was written for.
+    let recorded = |it: &Signature| file.expected.iter().any(|e| e.broken.contains(&it.invariant));
+    let findings = || breaks().filter(|it| is_finding(campaign, scenario, &facts, it));
+    let reduced = (findings().find(recorded).or_else(|| findings().next()))
+        .map(|signature| reduce(rig(campaign, &image), (scenario, &facts), &signature, 0))
+        .transpose()?;
+    if let Some(why) = facts.doubt().filter(|_| breaks().next().is_none()) {
+        return Err(Stop::undecided(format!("the scenario shows nothing, so it stays out: {why}")));
+    }
+
+    let offer = match &reduced {
+        Some(reduced) => Offer::Finding { reduced, replayed: false },
+        None => Offer::Seed(scenario),
+    };
+    let origin = Digest::of_json(&("corpus add", scenario));
+    let source = Source { campaign, subjects: &image.subjects, fingerprint: &fingerprint, origin };
+    let (id, added) = match corpus.add(&source.entry(offer))? {
+        Kept::New(id) => (id, true),
+        Kept::Known(id) => (id, false),
+        Kept::Full => unreachable!("no cap applies to `add`"),
+    };
+    let (mut object, mut lines) = shown(&corpus, &id, &Corpus::open(dir, campaign)?.entries()[&id]);
+    object["added"] = added.into();
+    if reduced.is_none() && breaks().next().is_some() {
+        lines.push("its break is a hazard, outside what the campaign ships or promises".into());
+    }
+    let verb = if added { "added" } else { "the corpus already has it, as" };
+    lines.push(format!("{verb} {}", corpus.path(&id).display()));
+    Ok((object, lines))
+}
+
+fn is_finding(campaign: &Campaign, scenario: &Scenario, facts: &Facts, it: &Signature) -> bool {
+    let mut promises = campaign.invariants.iter();
+    let promise = promises.find(|(name, _)| name.to_string() == it.invariant);
+    let tolerated = promise.and_then(|(_, invariant)| invariant.tolerates.as_ref());
+    campaign.probes_in(&scenario.config).next().is_none()
+        && tolerated.is_none_or(|kinds| facts.fired.iter().all(|f| kinds.contains(&f.kind)))
+}
+
+fn find(dir: &Path, name: &str) -> Result<(Corpus, String), Stop> {
+    let all = Corpus::all(dir)?;
+    let entries =
+        || all.iter().flat_map(|corpus| corpus.entries().iter().map(move |e| (corpus, e)));
+    let named = |(_, (id, entry)): &(&Corpus, (&String, &Entry))| {
+        *id == name || name == format!("{}/{id}", entry.file.campaign.system.name)
+    };
+    match entries().filter(named).collect::<Vec<_>>()[..] {
+        [(corpus, (id, _))] => Ok((corpus.clone(), id.clone())),
+        [] => Err(Stop::bad_input(format!(
+            "{} has no entry `{name}`; {}",
+            dir.display(),
+            suggest(name, entries().map(|(_, (id, _))| id))
+        ))),
+        _ => Err(Stop::bad_input(format!("several systems have `{name}`; write SYSTEM/{name}"))),
+    }
+}
+
+fn retag(entry: &mut Entry, tags: Vec<String>, remove: bool) -> Result<(), String> {
+    for tag in tags {
+        if !remove {
+            entry.about.tags.insert(tag);
+        } else if !entry.about.tags.remove(&tag) {
+            return Err(format!("the entry has no tag `{tag}`"));
+        }
+    }
+    Ok(())
+}
+
+fn tag(text: &str) -> Result<String, String> {
+    if Family::ALL.iter().any(|family| family.to_string() == text) {
+        return Err("an entry's fault families follow from its steps".into());
+    }
+    let odd = |c: char| c.is_whitespace() || c.is_control() || c == ',';
+    if text.is_empty() || text.chars().count() > 64 || text.contains(odd) {
+        return Err("a tag is 1 to 64 characters, with no space or comma".into());
+    }
+    Ok(text.into())
+}

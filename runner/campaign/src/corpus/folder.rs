@@ -1,0 +1,118 @@
+//! The files of one system's corpus: `ID.toml` for each entry, and `model.json`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use faultgate_corpus::entry::Entry;
+use faultgate_corpus::model::{MODEL_VERSION, Model};
+use faultgate_corpus::toml_file::{self, FileError};
+
+use crate::cache::{self, Context, SetupError};
+
+const MODEL: &str = "model.json";
+const MAX_MODEL_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Folder(pub PathBuf);
+
+/// The sole right to change a folder. Readers need none, as each file is replaced in one step.
+pub struct Writer<'a> {
+    folder: &'a Folder,
+    /// Locking the directory itself leaves no lock file to be committed.
+    lock: File,
+}
+
+/// What a directory holds, other than hidden files; nothing if it does not exist.
+pub fn listing(dir: &Path) -> Result<Vec<PathBuf>, SetupError> {
+    let shown = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+    };
+    match cache::entries(dir) {
+        Ok(paths) => Ok(paths.into_iter().filter(shown).collect()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(damaged(dir, error)),
+    }
+}
+
+fn damaged(path: &Path, why: impl std::fmt::Display) -> SetupError {
+    SetupError::BadInput(FileError::new(&path.display().to_string(), why).to_string())
+}
+
+impl Folder {
+    pub fn path(&self, id: &str) -> PathBuf {
+        self.0.join(format!("{id}.toml"))
+    }
+
+    pub fn entries(&self) -> Result<BTreeMap<String, Entry>, SetupError> {
+        let read = |path: PathBuf| {
+            let id = path.file_stem().and_then(|stem| stem.to_str());
+            let id = id.ok_or_else(|| damaged(&path, "the file's name is not UTF-8"))?;
+            let entry = toml_file::read(&path)
+                .and_then(|text| Entry::parse(&path.display().to_string(), &text))
+                .map_err(|error| SetupError::BadInput(error.to_string()))?;
+            Ok((id.to_owned(), entry))
+        };
+        let is_entry = |path: &PathBuf| path.extension().is_some_and(|end| end == "toml");
+        listing(&self.0)?.into_iter().filter(is_entry).map(read).collect()
+    }
+
+    pub fn model(&self) -> Result<Model, SetupError> {
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let (path, mut text) = (self.0.join(MODEL), String::new());
+        match File::open(&path).and_then(|f| f.take(MAX_MODEL_BYTES).read_to_string(&mut text)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Model::default()),
+            Err(error) => return Err(damaged(&path, error)),
+            Ok(bytes) if bytes as u64 == MAX_MODEL_BYTES => {
+                return Err(damaged(&path, "the file reaches the limit of 64 MiB"));
+            }
+            Ok(_) => {}
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        // A later version may have keys that this one does not know, so the version goes first.
+        let Versioned { version } = serde_json::from_str(text).map_err(|e| damaged(&path, e))?;
+        if version != MODEL_VERSION {
+            let why = format!("this faultgate reads version {MODEL_VERSION}, not {version}");
+            return Err(damaged(&path, why));
+        }
+        serde_json::from_str(text).map_err(|error| damaged(&path, error))
+    }
+
+    /// Creates the folder, and waits for any other writer.
+    pub fn writer(&self) -> Result<Writer<'_>, SetupError> {
+        let lock = fs::create_dir_all(&self.0).and_then(|()| File::open(&self.0)).at(&self.0)?;
+        lock.lock().at(&self.0)?;
+        Ok(Writer { folder: self, lock })
+    }
+}
+
+impl Writer<'_> {
+    pub fn entry(&self, id: &str, entry: &Entry) -> Result<(), SetupError> {
+        let (path, text) = (self.folder.path(id), entry.to_toml());
+        // One file that cannot be read would stop every later run.
+        Entry::parse(&path.display().to_string(), &text)
+            .map_err(|error| SetupError::BadInput(error.to_string()))?;
+        self.replace(&path, &text).at(&path)
+    }
+
+    pub fn model(&self, model: &Model) -> Result<(), SetupError> {
+        let path = self.folder.0.join(MODEL);
+        let text = serde_json::to_string_pretty(model).expect("a model has string keys");
+        self.replace(&path, &(text + "\n")).at(&path)
+    }
+
+    fn replace(&self, path: &Path, text: &str) -> io::Result<()> {
+        let mut fresh = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(&self.folder.0)?;
+        fresh.write_all(text.as_bytes())?;
+        fresh.as_file().sync_all()?;
+        fresh.persist(path)?;
+        self.lock.sync_all()
+    }
+}

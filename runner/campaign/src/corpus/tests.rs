@@ -1,0 +1,192 @@
+use std::fs;
+
+use faultgate_corpus::campaign::Value;
+use faultgate_corpus::entry::Signature;
+use faultgate_corpus::fault::Family;
+use faultgate_corpus::model::{Comparison, Edge};
+use faultgate_corpus::{Seed, Size, VirtualTime};
+
+use super::*;
+
+const CAMPAIGN: &str = r#"
+    version = 1
+    system = { name = "kv", nodes = 3, binaries = ["kv"], start = ["kv"] }
+    config = { sync.ship = [false], batch.ship = [64, 1], old.ship = [1] }
+    faults = { families = ["process", "network"], roles = ["leader"] }
+    workload.command = ["client"]
+    invariants.no_crash = {}
+    blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s" }
+"#;
+
+struct Run {
+    campaign: Campaign,
+    subjects: Vec<Subject>,
+    fingerprint: Fingerprint,
+    origin: Digest,
+}
+
+impl Run {
+    fn new(origin: &str, build: &str) -> Self {
+        Self {
+            campaign: toml::from_str(CAMPAIGN).unwrap(),
+            subjects: vec![Subject { name: "kv".into(), sha256: Digest::of(build.as_bytes()) }],
+            fingerprint: Fingerprint::new(),
+            origin: Digest::of(origin.as_bytes()),
+        }
+    }
+
+    fn edited(from: &str, to: &str) -> Self {
+        assert!(CAMPAIGN.contains(from));
+        let campaign = toml::from_str(&CAMPAIGN.replace(from, to)).unwrap();
+        Self { campaign, ..Self::new("later", "a") }
+    }
+
+    fn source(&self) -> Source<'_> {
+        let Self { campaign, subjects, fingerprint, origin } = self;
+        Source { campaign, subjects, fingerprint, origin: *origin }
+    }
+
+    fn open(&self, dir: &Path) -> Corpus {
+        Corpus::open(dir, &self.campaign).unwrap()
+    }
+
+    fn keep(&self, dir: &Path, seed: u64, replayed: bool) -> Kept {
+        let offer = Offer::Finding { reduced: &finding(seed), replayed };
+        self.open(dir).keep(self.source(), offer).unwrap()
+    }
+
+    fn replays(&self, dir: &Path) -> Replays {
+        self.open(dir).replays(self.source())
+    }
+}
+
+fn finding(seed: u64) -> Reduced {
+    let scenario = r#"
+        seed = "0"
+        size = { operations = 10, duration = "3s" }
+        config = { sync = false, batch = 1, old = 1 }
+        steps = [{ when = { kind = "time", at = "1s" }, on = "n3", fault.kind = "crash", lasts = "1s" }]
+    "#;
+    let hash = Digest::of(b"");
+    let facts = format!(
+        "trace_hash = '{hash}'\nhistory_hash = '{hash}'\nlogs_hash = '{hash}'\nvirtual_time = '4s'\n\
+         stops = 1\nattempted = 1\nacknowledged = 1\nwitnessed = []\ninvariants = {{}}\n\
+         fired = [{{ step = 1, kind = 'crash', at = '2s', nodes = ['n3'], roles.n3 = 'leader' }}]"
+    );
+    Reduced {
+        scenario: Scenario { seed: Seed(seed), ..toml::from_str(scenario).unwrap() },
+        facts: toml::from_str(&facts).unwrap(),
+        signature: Signature { invariant: "no_crash".into(), symptom: "panicked".into() },
+        sentence: "panicked:\nneeds a crash".into(),
+        spent: 0,
+        finished: true,
+    }
+}
+
+#[test]
+fn an_entry_runs_exactly_where_it_was_made_and_nearby_elsewhere() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, first) = (&dir.path().join("corpus"), Run::new("first", "a"));
+    assert_eq!(first.replays(dir), Replays::default());
+    assert!(!dir.exists());
+    let Kept::New(id) = first.keep(dir, 1, false) else { panic!() };
+    assert_eq!(first.keep(dir, 1, false), Kept::Known(id));
+    assert_eq!(first.replays(dir), Replays::default());
+    assert_eq!(first.open(dir).seeds(&first.campaign, first.origin), []);
+
+    let mut later = Run::new("later", "a");
+    assert_eq!(later.replays(dir).entries[0].tries, [finding(1).scenario]);
+    assert_eq!(later.open(dir).seeds(&later.campaign, later.origin)[0].size, None);
+    later.fingerprint.insert("cpu".into(), "another".into());
+    let tries = &later.replays(dir).entries[0].tries;
+    assert_eq!(*tries, Run::new("later", "b").replays(dir).entries[0].tries);
+    assert_eq!(tries[0], finding(1).scenario);
+    assert_eq!(tries[2].steps[0].on.to_string(), "leader");
+    assert_eq!(tries[2].size, Some(Size { operations: 100, duration: VirtualTime::from_secs(5) }));
+}
+
+#[test]
+fn an_entry_runs_under_the_campaign_of_the_day_or_is_listed() {
+    let dir = tempfile::tempdir().unwrap();
+    let Kept::New(id) = Run::new("first", "a").keep(dir.path(), 1, false) else { panic!() };
+    let today = Run::edited(
+        "[false], batch.ship = [64, 1], old.ship = [1]",
+        "[true], batch.ship = [64, 1], new.ship = [7, 8]",
+    );
+    let config =
+        [("sync", Value::Bool(true)), ("batch", Value::Integer(1)), ("new", Value::Integer(7))];
+    let config = BTreeMap::from(config.map(|(name, value)| (name.to_owned(), value)));
+    assert!(today.replays(dir.path()).entries[0].tries.iter().all(|it| it.config == config));
+
+    for (from, to, why) in [
+        ("nodes = 3", "nodes = 2", "no node or role `n3`"),
+        ("\"process\", ", "", "no `crash` fault"),
+        ("workload.command", "workload.name = 'sets'\nworkload.command", "no workload `default`"),
+    ] {
+        let Replays { entries, left_out } = Run::edited(from, to).replays(dir.path());
+        assert!(entries.is_empty() && left_out[&id].ends_with(why), "{left_out:?}");
+    }
+}
+
+#[test]
+fn caps_hold_but_fixed_bugs_do_not_keep_a_new_one_out() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, first, rebuilt) = (dir.path(), Run::new("first", "a"), Run::new("later", "b"));
+    let kept: Vec<_> = (0..4).map(|seed| first.keep(dir, seed, false)).collect();
+    assert!(matches!(kept[..], [Kept::New(_), Kept::New(_), Kept::New(_), Kept::Full]));
+    assert_eq!(rebuilt.keep(dir, 9, true), Kept::Full);
+    assert!(matches!(rebuilt.keep(dir, 9, false), Kept::New(_)));
+}
+
+#[test]
+fn concurrent_runs_lose_nothing_and_keep_to_the_cap() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, run) = (dir.path(), &Run::new("first", "a"));
+    std::thread::scope(|scope| {
+        for number in 0..12 {
+            let corpus = run.open(dir);
+            scope.spawn(move || {
+                corpus.keep(run.source(), Offer::Seed(&finding(number).scenario)).unwrap();
+                let seen =
+                    Comparison { origin: run.origin, scenario: run.origin, change: 1, noise: 0 };
+                let edge = Edge {
+                    parameter: format!("p{number}"),
+                    baseline: Value::Bool(true),
+                    value: Value::Bool(false),
+                    family: Family::Disk,
+                    observations: vec![seen],
+                };
+                corpus.learn(Model { edges: vec![edge], ..Model::default() }).unwrap();
+            });
+        }
+    });
+    let corpus = run.open(dir);
+    assert_eq!((corpus.entries().len(), corpus.model().edges.len()), (SEEDS, 12));
+    assert_eq!(fs::read_dir(dir.join("kv")).unwrap().count(), SEEDS + 1);
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_named_and_one_saved_on_windows_is_read() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, run) = (dir.path(), Run::new("first", "a"));
+    let Kept::New(id) = run.keep(dir, 1, false) else { panic!() };
+    let (before, model) = (run.open(dir), dir.join("kv/model.json"));
+    let path = before.path(&id);
+    let text = fs::read_to_string(&path).unwrap();
+    for (path, text, why) in [
+        (&path, text.replacen("version = 1", "version = 2", 1), "reads version 1, not 2"),
+        (&path, text.replace("origin =", "orign ="), "did you mean `origin`"),
+        (&path, text.replace("origin =", "retired = ' '\norigin ="), "needs a reason"),
+        (&path, text[..text.find("[entry]").unwrap()].into(), "it has no [entry]"),
+        (&path, String::new(), "not a scenario file"),
+        (&model, r#"{"version": 2, "new": 1}"#.into(), "reads version 1, not 2"),
+        (&model, "<<<<<<< ours".into(), "at line 1"),
+    ] {
+        fs::write(path, text).unwrap();
+        let error = Corpus::open(dir, &run.campaign).unwrap_err().to_string();
+        assert!(error.starts_with(path.to_str().unwrap()) && error.contains(why), "{error}");
+        fs::remove_file(path).unwrap();
+    }
+    fs::write(path, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
+    assert_eq!(run.open(dir).entries(), before.entries());
+}
