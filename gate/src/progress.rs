@@ -1,7 +1,10 @@
 //! A campaign's progress on standard error: a bar on a terminal, a line now and then in a log.
 
+use faultgate_campaign::Report;
 use faultgate_corpus::record::Facts;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::verdict::terminal_text;
 
 const LOG_LINES: u64 = 10;
 
@@ -22,10 +25,17 @@ impl Progress {
         Self { bar, total: scenarios as u64, broken: 0, inconclusive: 0 }
     }
 
-    pub fn count(&mut self, facts: &Facts) {
+    pub fn show(&mut self, report: Report) {
+        match report {
+            Report::Ran(facts) => self.count(facts),
+            Report::Note(note) => self.bar.suspend(|| eprint!("{}", terminal_text(vec![note]))),
+        }
+    }
+
+    fn count(&mut self, facts: &Facts) {
         if facts.breaks().next().is_some() {
             self.broken += 1;
-        } else if facts.doubt().is_some() {
+        } else if facts.doubt().is_some() && !facts.fired.is_empty() {
             self.inconclusive += 1;
         }
         let message = format!(", {} broken, {} inconclusive", self.broken, self.inconclusive);

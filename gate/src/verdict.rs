@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use faultgate_campaign::Account;
 use faultgate_corpus::Digest;
-use faultgate_corpus::record::Slot;
+use faultgate_corpus::model::Relevance;
+use faultgate_corpus::search::Stopped;
 use faultgate_corpus::toml_file::{self, suggest};
-use faultgate_policies::{Decision, Group, Policy, Verdict};
+use faultgate_policies::{Decision, Group, Policy, SearchFigures, Standing, Verdict};
 use serde_json::json;
 
-use crate::evidence::{REPORT, Signer, scenario_path};
+use crate::evidence::{COVERAGE, REPORT, Signer, scenario_path, shrunk_path};
 use crate::exit::{Exit, Stop};
 
 pub const PROFILE_CAVEAT: &str = "P speaks of the declared fault profile, not of production.";
@@ -28,6 +30,7 @@ pub fn policy(name: &str) -> Result<Policy, Stop> {
 /// The end of a run whose bundle has been written.
 pub struct Summary<'a> {
     pub decision: &'a Decision,
+    pub account: &'a Account,
     pub policy: &'a Policy,
     pub records_root: Digest,
     pub bundle: &'a Path,
@@ -47,22 +50,29 @@ impl Summary<'_> {
 
     /// For the terminal. The verdict comes last, where the eye is when the output stops.
     pub fn text(&self) -> String {
-        let decision = self.decision;
+        let Self { decision, account, .. } = *self;
         let mut lines = Vec::new();
         for (label, groups) in [("finding", &decision.findings), ("hazard", &decision.hazards)] {
-            for Group { invariant, symptom, count, detail, excuses, example, .. } in groups {
-                lines.push(format!("{label}: {invariant}: {symptom} ({count} ×)"));
+            for group @ Group { invariant, count, first, detail, excuses, .. } in groups {
+                lines.push(format!("{label}: {invariant}: {}", sentence(account, group)));
+                lines.push(format!("  {count} ×, first in {first}"));
                 lines.push(format!("  {detail}"));
                 lines.extend(listing("  outside the promise", excuses));
-                lines.extend([format!("  {}", self.replay(*example)), String::new()]);
+                lines.push(self.replay(&scenario_path(group.example)));
+                lines.extend(shrunk_path(account, group).map(|path| self.replay(&path)));
+                lines.push(String::new());
             }
         }
         if let Some(doubt) = decision.doubts.first() {
             lines.push(format!("inconclusive: {} ({} ×)", doubt.why, doubt.count));
-            lines.extend([format!("  {}", self.replay(doubt.example)), String::new()]);
+            lines.extend([self.replay(&scenario_path(doubt.example)), String::new()]);
         }
         lines.extend(figure_lines(decision, self.policy));
-        lines.extend(left_out(decision));
+        lines.extend(
+            learned(decision, account).iter().map(|(name, text)| format!("{name}: {text}")),
+        );
+        lines.extend(left_out(decision, self.policy));
+        lines.extend(not_replayed(account));
         lines.push(String::new());
         lines.push(format!("report: {}", self.bundle.join(REPORT).display()));
         let key = match self.signer.local_public_path() {
@@ -85,21 +95,33 @@ impl Summary<'_> {
 
     /// The object of `run --json`.
     pub fn json(&self) -> serde_json::Value {
+        let Self { decision, account, .. } = *self;
+        let path = |name: String| json!(self.bundle.join(name).to_string_lossy());
         let group = |group: &Group| {
             json!({
-                "invariant": group.invariant,
-                "symptom": group.symptom,
-                "count": group.count,
-                "first": group.first,
-                "detail": group.detail,
-                "excuses": group.excuses,
-                "scenario": self.bundle.join(scenario_path(group.example)).to_string_lossy(),
-                "trace_hash": group.trace_hash,
-            })
+                           "invariant": group.invariant,
+                           "symptom": group.symptom,
+                           "count": group.count,
+                           "first": group.first,
+                           "detail": group.detail,
+                           "excuses": group.excuses,
+                           "sentence": sentence(account, group),
+            "shrunk": shrunk_path(account, group).map(path),
+            "scenario": path(scenario_path(group.example)),
+                           "trace_hash": group.trace_hash,
+                       })
         };
         let mut object = json!(self.decision);
         object["findings"] = self.decision.findings.iter().map(group).collect();
         object["hazards"] = self.decision.hazards.iter().map(group).collect();
+        if decision.search.is_some() {
+            let coverage = &account.coverage;
+            object["search"]["coverage"] =
+                json!({ "code": coverage.places(), "log": coverage.logs.len() });
+            object["search"]["model"] = json!(account.model.parameters());
+        }
+        object["not_replayed"] =
+            account.left_out.iter().map(|(id, why)| (id, why.as_str())).collect();
         object["policy"] = json!(self.policy);
         object["policy"]["name"] = json!(self.policy.name);
         object["records_root"] = json!(self.records_root);
@@ -110,26 +132,29 @@ impl Summary<'_> {
         object
     }
 
-    fn replay(&self, slot: Slot) -> String {
+    fn replay(&self, path: &str) -> String {
         let bin = self.bin.map(|dir| format!(" --bin {}", quoted(dir))).unwrap_or_default();
-        format!("faultgate replay {}{bin}", quoted(&self.bundle.join(scenario_path(slot))))
+        format!("  faultgate replay {}{bin}", quoted(&self.bundle.join(path)))
     }
 }
 
 /// The metrics beside their thresholds, each after its name.
-pub fn figures(decision: &Decision, policy: &Policy) -> [(&'static str, String); 3] {
+pub fn figures(decision: &Decision, policy: &Policy) -> Vec<(&'static str, String)> {
     let Decision { scenarios, inconclusive, repeats_matched, virtual_seconds, cells, .. } =
         decision;
     let ran = format!(
         "{scenarios} ({inconclusive} inconclusive, {repeats_matched} repeated exactly), \
          {virtual_seconds:.0} virtual seconds"
     );
-    let u = format!(
+    let mut u = format!(
         "{} of the weight is untested (limit {}): {} of {cells} cells",
         percent(decision.untested_high_risk),
         percent(policy.theta_u),
         decision.untested_cells.len(),
     );
+    if decision.excused_cells > 0 {
+        u += &format!("; the model excused {} more", decision.excused_cells);
+    }
     let p = format!(
         "a scenario breaks with a chance of at most {} (limit {}), at {} confidence: \
          {} of {} draws were not clean",
@@ -139,20 +164,80 @@ pub fn figures(decision: &Decision, policy: &Policy) -> [(&'static str, String);
         decision.estimate_breaks,
         decision.estimate_scenarios,
     );
-    [("scenarios", ran), ("U", u), ("P", p)]
+    let mut all = vec![("scenarios", ran)];
+    if !decision.replays.is_empty() {
+        let count = |standing| decision.replays.iter().filter(|it| it.standing == standing).count();
+        let [hold, broke, stale, inconclusive] =
+            [Standing::Holds, Standing::Breaks, Standing::Stale, Standing::Inconclusive].map(count);
+        let text = format!(
+            "of the corpus's entries {hold} held, {broke} broke, {stale} went stale and {inconclusive} showed nothing"
+        );
+        all.push(("replay", text));
+    }
+    all.extend(decision.search.map(|search| ("search", search_figures(search))));
+    all.extend([("U", u), ("P", p)]);
+    all
+}
+
+fn search_figures(search: SearchFigures) -> String {
+    let SearchFigures { strategy, budget, scenarios, fault_free, inconclusive, .. } = search;
+    let why = match search.stopped {
+        Stopped::Budget => "its budget was spent",
+        Stopped::Saturated => "more scenarios added nothing",
+        Stopped::Finding => "the campaign had a finding",
+        Stopped::Blast => "a blast bound was exceeded",
+        Stopped::Halted => "a scenario could not be run",
+    };
+    format!(
+        "{scenarios} of {budget} scenarios ({strategy}; {fault_free} fault-free, {inconclusive} \
+         inconclusive); it stopped as {why}"
+    )
+}
+
+/// What the search learned, each after its name. No record holds it, so `verify` cannot show it.
+pub fn learned(decision: &Decision, account: &Account) -> Vec<(&'static str, String)> {
+    if decision.search.is_none() {
+        return Vec::new();
+    }
+    let (places, lines) = (account.coverage.places(), account.coverage.logs.len());
+    let coverage =
+        format!("{places} places in the code and {lines} log lines, listed in {COVERAGE}");
+    let parameters = account.model.parameters();
+    let named = |wanted: Relevance| {
+        let found = parameters.iter().filter(|(_, relevance)| **relevance == wanted);
+        listing(&wanted.to_string(), found.map(|(name, _)| name))
+    };
+    let model = [Relevance::Relevant, Relevance::Irrelevant, Relevance::Unknown].map(named);
+    let model: Vec<_> = model.into_iter().flatten().collect();
+    let mut all = vec![("fault-handling coverage", coverage)];
+    all.extend((!model.is_empty()).then(|| ("parameters", model.join("; "))));
+    all
+}
+
+/// What a break needs, or at least its symptom.
+pub fn sentence<'a>(account: &'a Account, group: &'a Group) -> &'a str {
+    account.reduction(group).map_or(&group.symptom, |(_, reduced)| &reduced.sentence)
+}
+
+pub fn not_replayed(account: &Account) -> Vec<String> {
+    account.left_out.iter().map(|(id, why)| format!("corpus entry {id} left out: {why}")).collect()
 }
 
 pub fn figure_lines(decision: &Decision, policy: &Policy) -> impl Iterator<Item = String> + use<> {
-    let lines = figures(decision, policy).map(|(name, text)| format!("{name}: {text}"));
-    lines.into_iter().chain([PROFILE_CAVEAT.into()])
+    let lines = figures(decision, policy).into_iter().map(|(name, text)| format!("{name}: {text}"));
+    lines.chain([PROFILE_CAVEAT.into()])
 }
 
 /// What the verdict says nothing about.
-pub fn left_out(decision: &Decision) -> Vec<String> {
+pub fn left_out(decision: &Decision, policy: &Policy) -> Vec<String> {
+    let probes = match policy.probes {
+        0 => "probe values left out, as this policy asks for none".into(),
+        least => format!("probe values with fewer than {least} conclusive scenarios"),
+    };
     let lists = [
         listing("fault families left out", &decision.families_left_out),
         listing("fault kinds left out", &decision.kinds_left_out),
-        listing("probe values tried too little", &decision.untried_probes),
+        listing(&probes, &decision.untried_probes),
     ];
     lists.into_iter().flatten().collect()
 }
@@ -194,6 +279,7 @@ mod tests {
     fn summarise(fixture: &Fixture) -> (String, serde_json::Value, Exit) {
         let summary = Summary {
             decision: &fixture.write(),
+            account: &Account::default(),
             policy: &fixture.policy,
             records_root: crate::evidence::records_root(&fixture.records),
             bundle: &fixture.bundle(),
@@ -239,6 +325,6 @@ mod tests {
         fixture.policy.theta_p = 0.05;
         let (text, _, exit) = summarise(&fixture);
         assert_eq!(exit, Exit::UNDECIDED);
-        assert!(text.contains("what would change it:\n  - needs 37 more scenarios"), "{text}");
+        assert!(text.contains("what would change it:\n  - needs 71 more scenarios"), "{text}");
     }
 }

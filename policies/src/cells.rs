@@ -5,6 +5,7 @@ use std::fmt;
 
 use faultgate_corpus::campaign::{Campaign, Impact, Value};
 use faultgate_corpus::fault::Family;
+use faultgate_corpus::model::Model;
 use faultgate_corpus::scenario::Configuration;
 use serde::Serialize;
 
@@ -48,6 +49,13 @@ impl Setting<'_> {
         self.baseline || self.values.iter().all(|(name, _)| satisfied(*name))
     }
 
+    /// Only a single value of a parameter that is not `high` can be.
+    fn excused(&self, campaign: &Campaign, model: &Model, family: Family) -> bool {
+        let [(name, value)] = self.values[..] else { return false };
+        self.impact != Impact::High
+            && model.excuses(name, &campaign.config[name].ship[0], value, family)
+    }
+
     fn weight(&self) -> u32 {
         match self.impact {
             Impact::Low => 1,
@@ -88,14 +96,16 @@ pub struct Test<'a> {
 
 pub struct Coverage {
     pub cells: usize,
+    pub excused: usize,
     /// Heaviest first.
     pub untested: Vec<Cell>,
     /// U.
     pub untested_share: f64,
 }
 
-pub fn coverage(campaign: &Campaign, k: u32, tests: &[Test]) -> Coverage {
+pub fn coverage(campaign: &Campaign, k: u32, tests: &[Test], model: &Model) -> Coverage {
     let (mut cells, mut all_weight, mut untested) = (0, 0, Vec::new());
+    let (mut baseline_tested, mut excused) = (BTreeSet::new(), 0);
     for setting in settings(campaign) {
         for &family in &campaign.faults.families {
             let counts = |test: &&Test| {
@@ -106,7 +116,12 @@ pub fn coverage(campaign: &Campaign, k: u32, tests: &[Test]) -> Coverage {
             let tests = tests.iter().filter(counts).take(k as usize).count() as u32;
             cells += 1;
             all_weight += setting.weight();
-            if tests < k {
+            if tests >= k {
+                baseline_tested.extend(setting.baseline.then_some(family));
+            } else if baseline_tested.contains(&family) && setting.excused(campaign, model, family)
+            {
+                excused += 1;
+            } else {
                 let named = setting.values.iter().filter(|_| !setting.baseline);
                 let values = named.map(|&(name, value)| (name.clone(), value.clone())).collect();
                 untested.push(Cell { values, family, weight: setting.weight(), tests });
@@ -116,5 +131,5 @@ pub fn coverage(campaign: &Campaign, k: u32, tests: &[Test]) -> Coverage {
     untested.sort_by_key(|cell| std::cmp::Reverse(cell.weight));
     let weight: u32 = untested.iter().map(|cell| cell.weight).sum();
     let untested_share = if cells == 0 { 1.0 } else { f64::from(weight) / f64::from(all_weight) };
-    Coverage { cells, untested, untested_share }
+    Coverage { cells, excused, untested, untested_share }
 }

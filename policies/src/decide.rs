@@ -10,11 +10,11 @@ use faultgate_corpus::record::{Phase, Record};
 use crate::cells::{self, Test};
 use crate::judge::Judge;
 use crate::ledger::{Ledger, Run};
-use crate::{Decision, Group, Inconclusive, Plan, Policy, Verdict, bound};
+use crate::{Decision, Group, Inconclusive, Plan, Policy, Verdict, bound, chosen};
 
 /// `policy` need not be the one that made `plan`: a verifier applies its own.
 pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Record]) -> Decision {
-    let ledger = Ledger::new(plan, records);
+    let ledger = Ledger::new(campaign, plan, records);
     let firsts = || ledger.runs.iter().filter(|run| run.slot.phase != Phase::Repeat);
     let faulted = || firsts().filter(|run| !run.is_idle());
     let conclusive: Vec<_> =
@@ -28,7 +28,8 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
 
     let drawn = campaign.fault_kinds();
     let declared = &campaign.faults.families;
-    let coverage = cells::coverage(campaign, policy.k, &tests(campaign, &drawn, &conclusive));
+    let tests = tests(campaign, &drawn, &conclusive);
+    let coverage = cells::coverage(campaign, policy.k, &tests, plan.model());
     let (hazards, findings) =
         groups(campaign, &ledger.runs).into_iter().partition(|group| !group.excuses.is_empty());
     let doubts = doubts(campaign, faulted());
@@ -57,6 +58,10 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
         doubts,
         cells: coverage.cells,
         untested_cells: coverage.untested,
+        excused_cells: coverage.excused,
+        replays: chosen::replays(campaign, plan, &ledger.runs),
+        search: chosen::search(campaign, plan, &ledger.runs),
+        unmet_goals: unmet_goals(&ledger.runs),
         untried_probes: untried_probes(campaign, policy, &conclusive),
         families_left_out: Family::ALL.into_iter().filter(|f| !declared.contains(f)).collect(),
         kinds_left_out: (FaultKind::ALL.into_iter())
@@ -118,6 +123,14 @@ fn doubts<'a>(campaign: &Campaign, runs: impl Iterator<Item = &'a Run<'a>>) -> V
     let mut causes: Vec<_> = causes.into_values().collect();
     causes.sort_by_key(|cause| (Reverse(cause.count), cause.example));
     causes
+}
+
+fn unmet_goals(runs: &[Run]) -> Vec<String> {
+    let mut goals = BTreeMap::new();
+    for (name, met) in runs.iter().flat_map(|run| &run.facts.goals) {
+        *goals.entry(name).or_insert(false) |= met;
+    }
+    goals.into_iter().filter(|(_, met)| !met).map(|(name, _)| name.clone()).collect()
 }
 
 fn untried_probes(campaign: &Campaign, policy: &Policy, conclusive: &[&Run]) -> Vec<String> {

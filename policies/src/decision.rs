@@ -5,6 +5,7 @@ use std::fmt;
 
 use faultgate_corpus::fault::{Family, FaultKind};
 use faultgate_corpus::record::Slot;
+use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, VirtualTime};
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +52,12 @@ pub struct Decision {
     pub doubts: Vec<Inconclusive>,
     pub cells: usize,
     pub untested_cells: Vec<Cell>,
+    /// Cells that count as tested only because the model shows their value irrelevant.
+    pub excused_cells: usize,
+    pub replays: Vec<Replay>,
+    pub search: Option<SearchFigures>,
+    /// Assertions that some record names and none met.
+    pub unmet_goals: Vec<String>,
     /// As `name=value`: those with fewer conclusive scenarios than the policy asks for, or none.
     pub untried_probes: Vec<String>,
     pub families_left_out: Vec<Family>,
@@ -60,6 +67,68 @@ pub struct Decision {
     pub reasons: Vec<String>,
     /// What would change it.
     pub remedies: Vec<String>,
+}
+
+impl Decision {
+    /// How many causes of inconclusive scenarios get an example.
+    pub const EXPLAINED_DOUBTS: usize = 3;
+
+    /// The runs that a bundle explains with a scenario file, a history and logs.
+    pub fn examples(&self) -> BTreeSet<Slot> {
+        let breaks = self.findings.iter().chain(&self.hazards).map(|group| group.example);
+        let doubts = self.doubts.iter().take(Self::EXPLAINED_DOUBTS).map(|doubt| doubt.example);
+        breaks.chain(doubts).collect()
+    }
+}
+
+/// What became of an entry of the corpus.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Replay {
+    pub name: String,
+    /// It is a finding's entry, and not a seed.
+    pub finding: bool,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    /// A conclusive try fired all its steps, and none showed a finding.
+    Holds,
+    Breaks,
+    /// No try fired all its steps.
+    Stale,
+    /// Each try that did shows nothing.
+    Inconclusive,
+}
+
+impl Standing {
+    /// Why the entry is no evidence, if it is none.
+    pub fn doubt(self) -> Option<&'static str> {
+        match self {
+            Self::Holds | Self::Breaks => None,
+            Self::Stale => Some("stale: no try fired all its steps"),
+            Self::Inconclusive => {
+                Some("inconclusive: no try that fired all its steps showed anything")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct SearchFigures {
+    pub strategy: Strategy,
+    pub budget: u32,
+    pub scenarios: u32,
+    /// Those with no steps.
+    pub fault_free: u32,
+    /// Those in which a fault fired, and how many of them show nothing.
+    pub faulted: u32,
+    pub inconclusive: u32,
+    /// The gravest of the islands' reasons.
+    pub stopped: Stopped,
+    /// Every island did.
+    pub saturated: bool,
 }
 
 /// The breaks that share a signature: an invariant and a symptom.

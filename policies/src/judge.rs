@@ -2,9 +2,10 @@
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::record::Phase;
+use faultgate_corpus::search::Stopped;
 
 use crate::ledger::{Flaw, Ledger, Run};
-use crate::{Decision, Group, Plan, Policy, Verdict, bound};
+use crate::{Decision, Group, Plan, Policy, SearchFigures, Verdict, bound};
 
 /// How many items of a long list a reason or a remedy names.
 const NAMED: usize = 5;
@@ -21,7 +22,14 @@ impl Judge<'_> {
     pub fn rule(mut self, plan: &Plan, ledger: &Ledger, recoveries: &[&Run]) {
         self.breaks();
         self.convergence(recoveries);
-        self.records(&ledger.flaws);
+        self.records(ledger);
+        if let Some(last) = plan.stopped_at() {
+            // What is wanting after such a stop says nothing of the system.
+            return self.want(format!("the campaign stopped at its first finding, in {last}"));
+        }
+        self.replays();
+        self.search();
+        self.goals();
         self.determinism(ledger, plan);
         self.probability(&ledger.flaws);
         self.coverage();
@@ -84,12 +92,60 @@ impl Judge<'_> {
         }
     }
 
-    fn records(&mut self, flaws: &[Flaw]) {
+    fn records(&mut self, Ledger { flaws, runs, .. }: &Ledger) {
         if !flaws.is_empty() {
             self.want(some_of(flaws));
             self.remedy("run the whole campaign again, to its end");
-        } else if self.decision.inconclusive == self.decision.scenarios {
+        } else if runs.iter().all(|run| run.doubt(self.campaign).is_some()) {
             self.want("no scenario was conclusive".into());
+        }
+    }
+
+    fn replays(&mut self) {
+        for replay in self.decision.replays.clone().iter().filter(|replay| replay.finding) {
+            let Some(why) = replay.standing.doubt() else { continue };
+            let name = &replay.name;
+            self.want(format!("the corpus entry {name} is {why}"));
+            self.remedy(format!(
+                "re-aim the steps of {name}, or give it up with `faultgate corpus retire`"
+            ));
+        }
+    }
+
+    fn search(&mut self) {
+        let Some(SearchFigures { stopped, faulted, inconclusive, .. }) = self.decision.search
+        else {
+            return;
+        };
+        if matches!(stopped, Stopped::Blast | Stopped::Halted) {
+            self.want("the search was cut short".into());
+            self.remedy("remove what stopped the campaign, and run it again");
+        }
+        let allowed = self.policy.search_inconclusive;
+        if inconclusive > 0 && f64::from(inconclusive) / f64::from(faulted) > allowed {
+            self.want(format!(
+                "{inconclusive} of the {faulted} search scenarios in which a fault fired showed \
+                 nothing, and the policy allows a share of {allowed}"
+            ));
+            self.remove_doubts();
+        }
+    }
+
+    fn remove_doubts(&mut self) {
+        let causes: Vec<_> = self.decision.doubts.iter().map(|doubt| &doubt.why).collect();
+        let remedy = format!("remove what makes scenarios inconclusive: {}", some_of(&causes));
+        if !causes.is_empty() && !self.decision.remedies.contains(&remedy) {
+            self.remedy(remedy);
+        }
+    }
+
+    fn goals(&mut self) {
+        if !self.decision.unmet_goals.is_empty() {
+            let unmet = some_of(&self.decision.unmet_goals);
+            self.want(format!("no scenario met these assertions, and one has to: {unmet}"));
+            self.remedy(
+                "add a workload, fault or value that reaches them, or try a larger --search",
+            );
         }
     }
 
@@ -125,9 +181,8 @@ impl Judge<'_> {
         if self.decision.verdict == Verdict::Block || !flaws.is_empty() {
             return;
         }
-        let causes: Vec<_> = self.decision.doubts.iter().map(|doubt| doubt.why.clone()).collect();
-        if breaks > 0 && !causes.is_empty() {
-            self.remedy(format!("remove what makes scenarios inconclusive: {}", some_of(&causes)));
+        if breaks > 0 {
+            self.remove_doubts();
         }
         let mut promises = self.campaign.invariants.values();
         if breaks > 0
@@ -139,6 +194,8 @@ impl Judge<'_> {
             );
         }
         if let Some(needed) = bound::scenarios_needed(breaks, theta_p, confidence) {
+            // A deployment accepts no less than the policy plans.
+            let needed = needed.max(self.policy.estimate_scenarios().unwrap_or(0));
             let more = needed.saturating_sub(n);
             let noun = if more == 1 { "scenario" } else { "scenarios" };
             self.remedy(format!("needs {more} more {noun}, all clean: --estimate {needed}"));

@@ -6,8 +6,9 @@ use std::fmt;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::record::{Facts, Phase, Record, Slot};
 use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::search::Stopped;
 
-use crate::{Plan, Planned};
+use crate::{Plan, Planned, Searched};
 
 /// A way in which the records are not exactly one for each planned scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +16,12 @@ pub enum Flaw {
     Foreign(Slot),
     Duplicate(Slot),
     Missing(Slot),
+    /// The islands' budgets, or what they ran, do not add up to the search phase.
+    SearchSize,
+    /// What an island ran does not fit its budget and the reason why it stopped.
+    Island(usize),
+    /// The campaign is said to have stopped at a finding, and there is none.
+    NoFinding(Slot),
 }
 
 impl fmt::Display for Flaw {
@@ -23,12 +30,34 @@ impl fmt::Display for Flaw {
             Self::Foreign(slot) => write!(f, "the record of {slot} is not of a planned scenario"),
             Self::Duplicate(slot) => write!(f, "{slot} has more than one record"),
             Self::Missing(slot) => write!(f, "the record of {slot} is missing"),
+            Self::SearchSize => write!(f, "the islands do not add up to the search phase"),
+            Self::Island(index) => {
+                write!(f, "island {index} did not run its budget, for no reason that holds")
+            }
+            Self::NoFinding(slot) => {
+                write!(f, "the campaign stopped at {slot}, which shows no finding")
+            }
         }
     }
 }
 
-pub fn flaws(plan: &Plan, records: &[Record]) -> Vec<Flaw> {
-    Ledger::new(plan, records).flaws
+pub fn flaws(campaign: &Campaign, plan: &Plan, records: &[Record]) -> Vec<Flaw> {
+    Ledger::new(campaign, plan, records).flaws
+}
+
+fn search_flaws(plan: &Plan) -> impl Iterator<Item = Flaw> {
+    let islands = &plan.search().islands;
+    let sum = |part: fn(&Searched) -> u32| islands.iter().map(part).map(u64::from).sum::<u64>();
+    let adds_up = sum(|island| island.budget) == u64::from(plan.search_budget())
+        && sum(|island| island.ran) == u64::from(plan.count(Phase::Search));
+    let fits = |Searched { budget, ran, stopped }: Searched| match stopped {
+        Stopped::Budget => ran == budget,
+        Stopped::Saturated => (1..=budget).contains(&ran),
+        Stopped::Finding => ran <= budget && plan.stopped_at().is_some(),
+        Stopped::Blast | Stopped::Halted => ran <= budget,
+    };
+    let unfit = (0..islands.len()).filter(move |index| !fits(islands[*index]));
+    unfit.map(Flaw::Island).chain((!adds_up).then_some(Flaw::SearchSize))
 }
 
 /// Whether the run broke an invariant within what that invariant promises.
@@ -56,9 +85,9 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(plan: &'a Plan, records: &'a [Record]) -> Self {
+    pub fn new(campaign: &Campaign, plan: &'a Plan, records: &'a [Record]) -> Self {
         let mut by_slot = BTreeMap::<_, Vec<_>>::new();
-        let mut flaws = Vec::new();
+        let mut flaws: Vec<_> = search_flaws(plan).collect();
         let due = |slot| plan.stopped_at().is_none_or(|last| slot <= last);
         for record in records {
             let planned = plan.scenario(record.slot).filter(|_| due(record.slot));
@@ -95,6 +124,8 @@ impl<'a> Ledger<'a> {
                 runs.push(run);
             }
         }
+        let found = |last: &Slot| runs.iter().any(|r| r.slot == *last && r.has_finding(campaign));
+        flaws.extend(plan.stopped_at().filter(|last| !found(last)).map(Flaw::NoFinding));
         flaws.sort();
         Self { runs, flaws, matched, mismatches }
     }

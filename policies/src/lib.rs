@@ -4,6 +4,7 @@
 
 mod bound;
 mod cells;
+mod chosen;
 mod decide;
 mod decision;
 mod judge;
@@ -13,7 +14,7 @@ mod policy;
 
 pub use cells::{Cell, MAX_CELLS};
 pub use decide::decide;
-pub use decision::{Decision, Group, Inconclusive, Verdict};
+pub use decision::{Decision, Group, Inconclusive, Replay, SearchFigures, Standing, Verdict};
 pub use ledger::{Flaw, flaws, shows_finding};
 pub use plan::{
     Budget, MAX_SCENARIOS, PLAN_VERSION, Plan, PlanError, Planned, Replayed, Search, Searched,

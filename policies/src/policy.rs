@@ -1,10 +1,11 @@
 //! A policy: how much evidence it takes to ship.
 
 use faultgate_corpus::VirtualTime;
+use faultgate_corpus::search::Strategy;
 use faultgate_corpus::toml_file::{self, FileError};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
-use crate::MAX_SCENARIOS;
+use crate::{Decision, MAX_SCENARIOS};
 
 const POLICY_VERSION: u32 = 1;
 
@@ -55,6 +56,29 @@ impl Policy {
     /// inconclusive scenario. `None` if no plan is long enough.
     pub fn estimate_scenarios(&self) -> Option<u32> {
         crate::bound::scenarios_needed(1, self.theta_p, self.confidence)
+    }
+
+    /// How a campaign was smaller than this policy plans, which a deployment refuses: a short
+    /// phase is the start of every longer one, so it could stop just before a finding.
+    pub fn shortfalls(&self, decision: &Decision) -> Vec<String> {
+        let mut all = Vec::new();
+        let ran = decision.estimate_scenarios;
+        if let Some(planned) = self.estimate_scenarios().filter(|planned| ran < *planned) {
+            all.push(format!("the estimate phase had {ran} scenarios; the policy plans {planned}"));
+        }
+        let had = match decision.search {
+            _ if self.search == 0 => return all,
+            Some(search) if search.strategy != Strategy::Guided => {
+                format!("the strategy {}", search.strategy)
+            }
+            Some(search) if search.budget >= self.search || search.saturated => return all,
+            other => format!("{} scenarios", other.map_or(0, |search| search.budget)),
+        };
+        all.push(format!(
+            "the search phase had {had}; the policy plans {} guided scenarios",
+            self.search
+        ));
+        all
     }
 
     /// `name` stands for the policy in messages and evidence.

@@ -1,21 +1,19 @@
 //! `faultgate run`: a campaign, from its file to a signed verdict.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Instant, SystemTime};
 
-use faultgate_campaign::{Abort, Halt, Image, Job, Loaded, Phases, Ran};
+use faultgate_campaign::{Abort, Corpus, Halt, Image, Loaded, Order, Outcome, Phases};
 use faultgate_corpus::Seed;
 use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::record::{Details, Record, Slot};
 use faultgate_corpus::search::Strategy;
-use faultgate_policies::{Budget, Decision, Plan, Verdict, decide, default_seed, plan};
-use faultgate_search::{Brief, Covered};
+use faultgate_corpus::toml_file::suggest;
+use faultgate_policies::{Budget, Verdict, default_seed};
 
 use crate::evidence::{self, Evidence, Signer, Timings};
-use crate::exit::{Exit, Stop};
+use crate::exit::{Exit, Stop, complain};
 use crate::progress::Progress;
 use crate::verdict::{self, Summary, terminal_text};
 
@@ -54,6 +52,12 @@ pub struct Args {
     /// Stop at the first finding
     #[arg(long)]
     fail_fast: bool,
+    /// Scenarios for shrinking each finding and hazard; 0 skips it
+    #[arg(long, value_name = "N", default_value_t = 24, value_parser = clap::value_parser!(u32).range(..=10_000))]
+    shrink: u32,
+    /// Findings and seeds to replay first, and the dependency model. The run adds to them
+    #[arg(long, value_name = "DIR", default_value = Corpus::DEFAULT_DIR)]
+    corpus: PathBuf,
     /// Scenarios run at once [default: one a core]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroU16>,
@@ -73,6 +77,12 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         faultgate_campaign::load(args.source.as_deref(), &choices).map_err(Stop::bad_input)?;
     let policy = verdict::policy(&args.policy)?;
     evidence::check_out(&args.out)?;
+    if std::path::absolute(&args.corpus)
+        .and_then(|corpus| Ok(corpus.starts_with(std::path::absolute(&args.out)?)))
+        .map_err(Stop::bad_input)?
+    {
+        return Err(Stop::bad_input("--corpus is inside --out, which each run replaces"));
+    }
     let signer = Signer::choose(args.key.as_deref())?;
     let image = Image::prepare(&campaign, args.bin.as_deref().or(bin.as_deref()))?;
     if let Some(script) = image.script().filter(|_| campaign.system.mounts.is_empty()) {
@@ -86,49 +96,38 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
 
     let seed = args.seed.unwrap_or_else(|| default_seed(&campaign, &image.subjects));
     let budget = Budget { estimate: args.estimate, cover: args.cover, search: args.search };
-    let plan = plan(&campaign, &policy, seed, budget).map_err(Stop::bad_input)?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = args.jobs.map_or(cores, |jobs| jobs.get().into());
-    let origin = faultgate_corpus::Digest::of_json(&(
-        &image.subjects,
-        &campaign,
-        &policy,
+    let phases = Phases::prepare(Order {
+        campaign: &campaign,
+        image: &image,
+        fingerprint: &fingerprint,
+        policy: &policy,
         seed,
         budget,
-        args.strategy,
-    ));
-    let brief = Brief {
-        campaign: &campaign,
         strategy: args.strategy,
-        seed,
-        budget: plan.search_budget(),
-        model: plan.model(),
-        seeds: &[],
-        origin,
-    };
-    let phases = Phases { brief, image: &image, jobs, fail_fast: args.fail_fast, journal: None };
-    let total = plan.len() + plan.search_budget() as usize;
-
-    let title = format!(
-        "{}: {} scenarios under policy {}, seed {seed}",
-        campaign.system.name, total, policy.name
-    );
+        fail_fast: args.fail_fast,
+        shrink: args.shrink,
+        jobs,
+        corpus: &args.corpus,
+    })?;
+    let (system, size) = (&campaign.system.name, phases.size());
+    let title = format!("{system}: {size} scenarios under policy {}, seed {seed}", policy.name);
     eprint!("{}", terminal_text(vec![title]));
-    let mut progress = Progress::new(total);
-    let Ran { plan, records, harvests, halt } = phases.run(&plan, |facts| progress.count(facts));
+    let mut progress = Progress::new(size);
+    let outcome = phases.run(|report| progress.show(report));
     drop(progress);
-    let stopped = match halt {
-        None => None,
-        Some(Halt { abort: abort @ Abort::CannotStart(_), .. }) => return Err(abort.into()),
-        Some(Halt { slot, abort }) => {
-            Some(format!("the campaign stopped at scenario {slot}: {abort}"))
-        }
-    };
-    if let Some(why) = stopped.as_ref().filter(|_| records.is_empty()) {
-        return Err(Stop::undecided(why));
+    let Outcome { plan, records, decision, halt, account } =
+        outcome.map_err(|halt| match halt.abort {
+            Abort::CannotStart(_) => halt.abort.into(),
+            _ => Stop::undecided(halted(&halt)),
+        })?;
+    match account.troubles.join("\n") {
+        none if none.is_empty() => {}
+        why if decision.verdict == Verdict::Ship => return Err(Stop::undecided(why)),
+        why => complain(&why),
     }
 
-    let decision = decide(&campaign, &policy, &plan, &records);
     let set = args.set.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let commit = commit();
     let evidence = Evidence {
@@ -139,7 +138,6 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         seed,
         subjects: &image.subjects,
         fingerprint: &fingerprint,
-        details: &explain(&phases, &plan, &records, &decision)?,
         timings: Timings {
             started_unix_seconds: started
                 .duration_since(SystemTime::UNIX_EPOCH)
@@ -150,48 +148,40 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         plan: &plan,
         records: &records,
         decision: &decision,
+        account: &account,
     };
     let records_root = evidence::write_bundle(&args.out, &evidence, &signer)?;
+    phases.finish();
 
     let summary = Summary {
         decision: &decision,
+        account: &account,
         policy: &policy,
         records_root,
         bundle: &args.out,
         signer: &signer,
         bin: args.bin.as_deref(),
     };
+    let stopped = halt.as_ref().map(halted);
     if json {
         let mut object = summary.json();
         object["stopped"] = stopped.as_deref().into();
-        let covered: std::collections::BTreeSet<_> =
-            harvests.iter().flat_map(|h| &h.coverage).collect();
-        let code = covered.iter().filter(|item| matches!(item, Covered::Code(_))).count();
-        let mut model = plan.model().clone();
-        harvests.iter().for_each(|harvest| model.absorb(harvest.model.clone()));
-        let searched =
-            || plan.iter().filter(|p| p.slot.phase == faultgate_corpus::record::Phase::Search);
-        object["search"] = serde_json::json!({
-            "strategy": args.strategy,
-            "scenarios": searched().count(),
-            "fault_free": searched().filter(|p| p.scenario.steps.is_empty()).count(),
-            "stopped": plan.search().stopped(),
-            "coverage": { "code": code, "log": covered.len() - code },
-            "model": model.parameters(),
-        });
         println!("{object}");
     } else {
         print!("{}", summary.text());
     }
-    stopped.iter().for_each(|why| crate::exit::complain(why));
+    stopped.iter().for_each(|why| complain(why));
     Ok(summary.exit())
+}
+
+fn halted(Halt { slot, abort }: &Halt) -> String {
+    format!("the campaign stopped at scenario {slot}: {abort}")
 }
 
 fn strategy(name: &str) -> Result<Strategy, String> {
     let names = Strategy::ALL.map(|strategy| strategy.to_string());
     let found = names.iter().position(|known| known == name).map(|at| Strategy::ALL[at]);
-    found
-        .ok_or_else(|| faultgate_corpus::toml_file::suggest(name, names.iter().map(String::as_str)))
+    found.ok_or_else(|| suggest(name, names.iter().map(String::as_str)))
 }
 
 fn refuse_mounted_key(campaign: &Campaign, key: &Path) -> Result<(), Stop> {
@@ -205,44 +195,6 @@ fn refuse_mounted_key(campaign: &Campaign, key: &Path) -> Result<(), Stop> {
         ))),
         None => Ok(()),
     }
-}
-
-/// Runs the decision's examples again for their histories and logs, which no other run keeps.
-fn explain(
-    phases: &Phases,
-    plan: &Plan,
-    records: &[Record],
-    decision: &Decision,
-) -> Result<BTreeMap<Slot, Details>, Stop> {
-    let examples = evidence::examples(decision);
-    let wanted: Vec<_> =
-        plan.iter().filter(|planned| examples.contains(&planned.slot)).cloned().collect();
-    let (mut all, mut troubles) = (BTreeMap::new(), Vec::new());
-    let job = |planned: &faultgate_policies::Planned| {
-        let mut job = Job::new(phases.brief.campaign, &planned.scenario, phases.image);
-        job.details = true;
-        job
-    };
-    for (planned, result) in
-        wanted.iter().zip(Job::run_on(phases.jobs, wanted.iter().map(job).collect()))
-    {
-        let slot = planned.slot;
-        match result {
-            Ok(again) if records.iter().any(|r| r.slot == slot && r.facts == again.facts) => {
-                all.extend(again.details.map(|details| (slot, details)))
-            }
-            Ok(_) => troubles.push(format!("scenario {slot} went differently a second time")),
-            Err(abort) => {
-                troubles.push(format!("scenario {slot} could not be run a second time: {abort}"))
-            }
-        }
-    }
-    match troubles.join("\n") {
-        none if none.is_empty() => {}
-        why if decision.verdict == Verdict::Ship => return Err(Stop::undecided(why)),
-        why => crate::exit::complain(&why),
-    }
-    Ok(all)
 }
 
 /// The commit of the working directory, if it is a checkout.

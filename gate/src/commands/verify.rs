@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use faultgate_attest::PublicKey;
 use faultgate_corpus::Digest;
-use faultgate_policies::{Policy, Verdict};
+use faultgate_policies::Verdict;
 use serde_json::json;
 
 use crate::evidence::{self, Verified};
@@ -90,17 +90,11 @@ fn answer(args: &Args) -> Result<Answer, Stop> {
     if own_policy.is_some() && !predicate.seed_derived {
         problems.push("the seed was chosen, not derived from the campaign and binaries".into());
     }
-    // A plan is the start of every longer one, so a short one could stop just before a finding.
-    if let Some(planned) = own_policy.as_ref().and_then(Policy::estimate_scenarios)
-        && decision.verdict == Verdict::Ship
-        && decision.estimate_scenarios < planned
-    {
-        let ran = decision.estimate_scenarios;
-        problems
-            .push(format!("the estimate phase had {ran} scenarios; the policy plans {planned}"));
+    if own_policy.is_some() && decision.verdict == Verdict::Ship {
+        problems.extend(policy.shortfalls(decision));
     }
     lines.extend(figure_lines(decision, policy));
-    lines.extend(left_out(decision));
+    lines.extend(left_out(decision, policy));
     lines.extend(verdict_lines(decision, policy));
     let object = json!({
         "valid": true,
@@ -108,6 +102,7 @@ fn answer(args: &Args) -> Result<Answer, Stop> {
         "policy": policy.name,
         "untested_high_risk": decision.untested_high_risk,
         "p_invariant_break": decision.p_invariant_break,
+        "search": decision.search,
         "reasons": decision.reasons,
         "subjects": verified.subjects,
         "signed": predicate,

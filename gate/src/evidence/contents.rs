@@ -1,28 +1,30 @@
 //! The files of a bundle, as text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use faultgate_campaign::{Account, Coverage};
 use faultgate_corpus::Digest;
-use faultgate_corpus::record::{Details, Record, Slot};
+use faultgate_corpus::record::{Details, Facts, Phase, Record, Slot};
+use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{Expected, SCENARIO_VERSION, ScenarioFile};
-use faultgate_policies::Decision;
+use faultgate_policies::Group;
 use serde::Serialize;
 
-use super::{CAMPAIGN, Evidence, POLICY, RECORDS, REPORT, Signer, report};
-
-/// How many causes of inconclusive scenarios get an example.
-pub const EXPLAINED_DOUBTS: usize = 3;
+use super::{
+    CAMPAIGN, COVERAGE, Evidence, MODEL, POLICY, RECORDS, REPLAY, REPORT, SEARCH, Signer, report,
+};
+use crate::verdict::terminal_text;
 
 /// Where a bundle keeps the scenario file of an example.
 pub fn scenario_path(slot: Slot) -> String {
     format!("scenarios/{slot}/scenario.toml")
 }
 
-/// The runs that a bundle explains with a scenario file, a history and logs.
-pub fn examples(decision: &Decision) -> BTreeSet<Slot> {
-    let breaks = decision.findings.iter().chain(&decision.hazards).map(|group| group.example);
-    let doubts = decision.doubts.iter().take(EXPLAINED_DOUBTS).map(|doubt| doubt.example);
-    breaks.chain(doubts).collect()
+/// Where it keeps the group's shrunk scenario, if shrinking ran. Groups can share an example.
+pub fn shrunk_path(account: &Account, group: &Group) -> Option<String> {
+    let (position, _) = account.reduction(group).filter(|(_, reduced)| reduced.spent > 0)?;
+    let number = if position == 0 { String::new() } else { format!("-{}", position + 1) };
+    Some(format!("scenarios/{}/shrunk{number}.toml", group.example))
 }
 
 /// Everything but the envelope, by path.
@@ -37,11 +39,29 @@ pub fn files(
         (RECORDS.into(), text_of(record_lines(evidence.records))),
         (REPORT.into(), report::page(evidence, records_root, signer)),
     ]);
-    for slot in examples(evidence.decision) {
-        files.extend(
-            scenario_file(evidence, slot).map(|file| (scenario_path(slot), file.to_toml())),
-        );
-        let details = evidence.details.get(&slot).into_iter().flat_map(detail_files);
+    let Evidence { plan, decision, account, .. } = *evidence;
+    if !plan.replayed().is_empty() {
+        files.insert(REPLAY.into(), text_of(plan.replayed().iter().map(json)));
+    }
+    if !plan.model().edges.is_empty() {
+        files.insert(MODEL.into(), text_of([json(plan.model())]));
+    }
+    if decision.search.is_some() {
+        let searched = plan.iter().filter(|planned| planned.slot.phase == Phase::Search);
+        files.insert(SEARCH.into(), text_of(searched.map(|planned| json(&planned.scenario))));
+        files.insert(COVERAGE.into(), coverage_text(&account.coverage));
+    }
+    for group in decision.findings.iter().chain(&decision.hazards) {
+        if let Some((path, (_, it))) = shrunk_path(account, group).zip(account.reduction(group)) {
+            files.insert(path, scenario_file(evidence, &it.scenario, &it.facts));
+        }
+    }
+    for slot in decision.examples() {
+        let record = evidence.records.iter().find(|record| record.slot == slot);
+        if let Some((scenario, record)) = plan.scenario(slot).zip(record) {
+            files.insert(scenario_path(slot), scenario_file(evidence, scenario, &record.facts));
+        }
+        let details = account.details.get(&slot).into_iter().flat_map(detail_files);
         files.extend(details.map(|(name, text)| (format!("scenarios/{slot}/{name}"), text)));
     }
     files
@@ -53,15 +73,28 @@ pub fn record_lines(records: &[Record]) -> Vec<String> {
     lines.into_iter().map(|(_, line)| line).collect()
 }
 
-fn scenario_file(evidence: &Evidence, slot: Slot) -> Option<ScenarioFile> {
-    let facts = &evidence.records.iter().find(|record| record.slot == slot)?.facts;
-    Some(ScenarioFile {
+fn scenario_file(evidence: &Evidence, scenario: &Scenario, facts: &Facts) -> String {
+    let file = ScenarioFile {
         version: SCENARIO_VERSION,
-        scenario: evidence.plan.scenario(slot)?.clone(),
+        scenario: scenario.clone(),
         expected: Some(Expected::of(facts, evidence.fingerprint.clone())),
         subjects: evidence.subjects.to_vec(),
         campaign: evidence.campaign.clone(),
-    })
+    };
+    file.to_toml()
+}
+
+fn coverage_text(coverage: &Coverage) -> String {
+    let Coverage { functions, logs } = coverage;
+    let mut lines = vec![
+        "What the search's faulted runs reached, and its fault-free runs did not.".into(),
+        String::new(),
+        format!("Places in the code, by function: {}", coverage.places()),
+    ];
+    lines.extend(functions.iter().map(|(name, places)| format!("{places:>7}  {name}")));
+    lines.extend([String::new(), format!("Log lines, with * for what varies: {}", logs.len())]);
+    lines.extend(logs.iter().map(|template| format!("  {template}")));
+    terminal_text(lines)
 }
 
 /// A run's history, timeline and logs, by path.

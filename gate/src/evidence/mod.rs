@@ -9,16 +9,16 @@ mod signer;
 pub mod tests;
 mod verify;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use faultgate_attest::{Artifact, Statement, merkle_root};
+use faultgate_campaign::Account;
 use faultgate_corpus::campaign::{Campaign, Subject};
-use faultgate_corpus::record::{Details, Fingerprint, Record, Slot};
+use faultgate_corpus::record::{Fingerprint, Record};
 use faultgate_corpus::{Digest, Seed};
 use faultgate_policies::{Decision, PLAN_VERSION, Plan, Policy, default_seed};
 
-pub use self::contents::{detail_files, examples, scenario_path};
+pub use self::contents::{detail_files, scenario_path, shrunk_path};
 pub use self::directory::check_out;
 use self::predicate::{Metrics, PREDICATE_TYPE, Predicate};
 pub use self::predicate::{Overrides, Timings};
@@ -31,6 +31,10 @@ pub const REPORT: &str = "report.html";
 const CAMPAIGN: &str = "campaign.toml";
 const POLICY: &str = "policy.toml";
 const RECORDS: &str = "records.jsonl";
+const REPLAY: &str = "replay.jsonl";
+const SEARCH: &str = "search.jsonl";
+const MODEL: &str = "model.json";
+pub const COVERAGE: &str = "coverage.txt";
 
 /// A campaign that has run.
 pub struct Evidence<'a> {
@@ -46,8 +50,7 @@ pub struct Evidence<'a> {
     /// In any order.
     pub records: &'a [Record],
     pub decision: &'a Decision,
-    /// Only those of the decision's examples are kept.
-    pub details: &'a BTreeMap<Slot, Details>,
+    pub account: &'a Account,
 }
 
 /// Replaces what `dir` holds, which [`check_out`] must allow, with a signed bundle.
@@ -67,6 +70,8 @@ pub fn write_bundle(dir: &Path, evidence: &Evidence, signer: &Signer) -> Result<
         self_attested: signer.local_public_path().is_some(),
         fingerprint: evidence.fingerprint.clone(),
         timings: evidence.timings,
+        search: Some(evidence.plan.search().clone()).filter(|search| !search.islands.is_empty()),
+        stopped_at: evidence.plan.stopped_at(),
         records_root,
         files: files
             .iter()

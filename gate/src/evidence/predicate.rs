@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use faultgate_corpus::record::Fingerprint;
+use faultgate_corpus::record::{Fingerprint, Slot};
 use faultgate_corpus::{Digest, Seed};
-use faultgate_policies::{Budget, Decision, Group, Verdict};
+use faultgate_policies::{Budget, Decision, Group, Search, Verdict};
 use serde::{Deserialize, Serialize};
 
 /// Its version is that of the whole bundle's format.
@@ -27,6 +27,11 @@ pub struct Predicate {
     pub self_attested: bool,
     pub fingerprint: Fingerprint,
     pub timings: Timings,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
+    /// The finding at which `--fail-fast` ended the campaign.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_at: Option<Slot>,
     pub records_root: Digest,
     /// Every file of the bundle but the envelope, by its path with `/`.
     pub files: BTreeMap<String, Digest>,
@@ -51,6 +56,7 @@ impl Overrides {
             .chain(self.profile.iter().map(|name| format!("--profile {name}")))
             .chain(self.budget.estimate.map(|count| format!("--estimate {count}")))
             .chain(self.budget.cover.map(|count| format!("--cover {count}")))
+            .chain(self.budget.search.map(|count| format!("--search {count}")))
             .collect()
     }
 }
@@ -103,8 +109,8 @@ impl Metrics {
         }
     }
 
-    /// The name of the first figure that differs.
-    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+    /// The names of the figures that differ.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
         // Logarithms can differ in their last bits from one platform to another.
         let near = |a: f64, b: f64| (a - b).abs() <= 1e-9;
         let agreements = [
@@ -116,6 +122,6 @@ impl Metrics {
             ("list of findings", self.findings == other.findings),
             ("list of hazards", self.hazards == other.hazards),
         ];
-        agreements.into_iter().find(|(_, agrees)| !agrees).map(|(name, _)| name)
+        agreements.into_iter().filter(|(_, agrees)| !agrees).map(|(name, _)| name).collect()
     }
 }

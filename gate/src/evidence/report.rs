@@ -2,15 +2,18 @@
 
 use faultgate_corpus::Digest;
 use faultgate_corpus::record::Slot;
+use faultgate_policies::{Decision, Group};
 use minijinja::value::ViaDeserialize;
 use minijinja::{Environment, UndefinedBehavior, context};
 
-use super::contents::EXPLAINED_DOUBTS;
-use super::{Evidence, REPORT, Signer, scenario_path};
-use crate::verdict::{PROFILE_CAVEAT, figures, left_out};
+use super::{Evidence, REPORT, Signer, scenario_path, shrunk_path};
+use crate::verdict::{PROFILE_CAVEAT, figures, learned, left_out, not_replayed, sentence};
 
 pub fn page(evidence: &Evidence, records_root: Digest, signer: &Signer) -> String {
-    let Evidence { decision, policy, .. } = *evidence;
+    let Evidence { decision, policy, account, .. } = *evidence;
+    let shown = |group: &Group| {
+        context! { group, sentence => sentence(account, group), shrunk => shrunk_path(account, group) }
+    };
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     templates.add_filter("scenario_path", |slot: ViaDeserialize<Slot>| scenario_path(*slot));
@@ -18,10 +21,12 @@ pub fn page(evidence: &Evidence, records_root: Digest, signer: &Signer) -> Strin
         decision,
         system => evidence.campaign.system.name,
         policy => policy.name,
-        figures => figures(decision, policy),
+        findings => decision.findings.iter().map(shown).collect::<Vec<_>>(),
+        hazards => decision.hazards.iter().map(shown).collect::<Vec<_>>(),
+        figures => [figures(decision, policy), learned(decision, account)].concat(),
         caveat => PROFILE_CAVEAT,
-        left_out => left_out(decision),
-        explained_doubts => EXPLAINED_DOUBTS,
+        left_out => [left_out(decision, policy), not_replayed(account)].concat(),
+        explained_doubts => Decision::EXPLAINED_DOUBTS,
         untested => decision.untested_cells.iter().map(ToString::to_string).collect::<Vec<_>>(),
         subjects => evidence.subjects,
         commit => evidence.commit,

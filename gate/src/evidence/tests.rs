@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use faultgate_attest::{Envelope, PrivateKey};
-use faultgate_corpus::record::{Break, Facts, Fired, Outcome};
+use faultgate_corpus::record::{Break, Details, Facts, Fired, Outcome};
 use faultgate_corpus::scenario_file::ScenarioFile;
 use faultgate_corpus::{VirtualTime, toml_file};
 use faultgate_policies::{Planned, Verdict, decide, plan};
@@ -100,7 +100,10 @@ impl Fixture {
             plan: &self.plan,
             records: &self.records,
             decision: &decision,
-            details: &self.records.iter().map(|record| (record.slot, details.clone())).collect(),
+            account: &Account {
+                details: self.records.iter().map(|record| (record.slot, details.clone())).collect(),
+                ..Account::default()
+            },
         };
         write_bundle(&self.bundle(), &evidence, &self.signer).map(|_| decision)
     }
@@ -138,7 +141,9 @@ fn clean_record(Planned { slot, scenario }: &Planned) -> Record {
         stops: 1,
         attempted: 400,
         acknowledged: 300,
-        fired: kinds.map(|(step, kind)| Fired { step, kind, at, nodes: Vec::new() }).collect(),
+        fired: kinds
+            .map(|(step, kind)| Fired { step, kind, at, nodes: Vec::new(), roles: [].into() })
+            .collect(),
         witnessed: Default::default(),
         convergence: None,
         invariants: [("linearizable".into(), Outcome::Holds)].into(),

@@ -5,13 +5,15 @@ use std::path::Path;
 
 use faultgate_attest::{Artifact, Envelope, PublicKey, Statement, merkle_root};
 use faultgate_corpus::campaign::{CAMPAIGN_VERSION, Campaign, Subject};
-use faultgate_corpus::record::Record;
+use faultgate_corpus::model::{MODEL_VERSION, Model};
+use faultgate_corpus::record::{Phase, Record};
 use faultgate_corpus::{Digest, toml_file};
 use faultgate_policies::{Decision, PLAN_VERSION, Plan, Policy, decide, default_seed, flaws, plan};
+use serde::de::DeserializeOwned;
 
 use super::directory::{self, Difference};
 use super::predicate::{Metrics, PREDICATE_TYPE, Predicate};
-use super::{CAMPAIGN, ENVELOPE, POLICY, RECORDS};
+use super::{CAMPAIGN, ENVELOPE, MODEL, POLICY, RECORDS, REPLAY, SEARCH};
 
 /// A valid bundle. Its verdict may be any of the three.
 pub struct Verified {
@@ -34,100 +36,139 @@ impl Verified {
 /// Why a bundle is invalid, a sentence each. They may quote the bundle's text.
 type Problems = Vec<String>;
 
+/// Lists every problem that it can reach. Without a good signature, that is only the signature.
 pub fn verify(dir: &Path, key: &PublicKey) -> Result<Verified, Problems> {
-    let Statement { subject, predicate, .. } = open_envelope(dir, key)?;
-    let differences = directory::compare(dir, &predicate.files);
-    // Changed records are refused below, once the plan can say which of them are missing.
-    if !matches!(&differences[..], [Difference::Changed(name)] if name == RECORDS) {
-        none_of(differences)?;
-    }
-    let text = |name| signed_text(dir, &predicate, name);
-
-    let campaign: Campaign = toml_file::parse(CAMPAIGN, &text(CAMPAIGN)?).map_err(problem)?;
-    let mut policy = Policy::parse(POLICY, &text(POLICY)?).map_err(problem)?;
-    policy.name.clone_from(&predicate.policy);
-    require(
-        predicate.plan_version == PLAN_VERSION && campaign.version == CAMPAIGN_VERSION,
-        format_args!("faultgate {} planned it in a way that this one cannot", predicate.faultgate),
-    )?;
-    let subjects = subjects(&subject)?;
-    require(
-        predicate.seed_derived == (predicate.seed == default_seed(&campaign, &subjects)),
-        "it misstates whether its seed derives from its campaign and subjects",
-    )?;
-
-    let plan =
-        plan(&campaign, &policy, predicate.seed, predicate.overrides.budget).map_err(problem)?;
-    let lines = text(RECORDS).map_err(|changed| [changed, unsigned_flaws(dir, &plan)].concat())?;
-    let lines: Vec<_> = lines.lines().collect();
-    let records = records(&lines)?;
-    none_of(flaws(&plan, &records))?;
-    require(records.is_sorted_by_key(|record| record.slot), "the records are out of order")?;
-    require(
-        Digest(merkle_root(&lines)) == predicate.records_root,
-        "the records do not have the signed Merkle root",
-    )?;
-
-    let decision = decide(&campaign, &policy, &plan, &records);
-    let (signed, actual) = (predicate.verdict, decision.verdict);
-    require(signed == actual, format_args!("it says {signed}, but its records give {actual}"))?;
-    let difference = predicate.metrics.difference(&Metrics::of(&decision));
-    none_of(difference.map(|name| format!("its {name} is not what its records give")))?;
-    Ok(Verified { predicate, subjects, policy, decision, campaign, plan, records })
-}
-
-fn open_envelope(dir: &Path, key: &PublicKey) -> Result<Statement<Predicate>, Problems> {
-    let located = |error| problem(format_args!("{ENVELOPE}: {error}"));
-    let json = directory::read(dir, ENVELOPE).map_err(problem)?;
-    let envelope = Envelope::parse(&json).map_err(located)?;
-    let statement = Statement::open(&envelope, PREDICATE_TYPE, key).map_err(located)?;
-    require(envelope.is_as_written(&json), Difference::Changed(ENVELOPE.into()))?;
-    Ok(statement)
-}
-
-/// Hashes again the very bytes that will be parsed, in case the file has just been changed.
-fn signed_text(dir: &Path, predicate: &Predicate, name: &str) -> Result<String, Problems> {
-    let bytes = directory::read(dir, name).map_err(problem)?;
-    let signed = predicate.files.get(name) == Some(&Digest::of(&bytes));
-    require(signed, Difference::Changed(name.into()))?;
-    String::from_utf8(bytes).map_err(|error| problem(format_args!("{name}: {error}")))
-}
-
-/// What is wrong with records that are known not to be the signed ones.
-fn unsigned_flaws(dir: &Path, plan: &Plan) -> Problems {
-    let bytes = directory::read(dir, RECORDS).unwrap_or_default();
-    match records(&String::from_utf8_lossy(&bytes).lines().collect::<Vec<_>>()) {
-        Ok(records) => flaws(plan, &records).iter().map(ToString::to_string).collect(),
-        Err(problems) => problems,
+    let mut audit = Audit { dir, problems: Vec::new() };
+    match audit.bundle(key) {
+        Some(verified) if audit.problems.is_empty() => Ok(verified),
+        _ => Err(audit.problems),
     }
 }
 
-fn subjects(artifacts: &[Artifact]) -> Result<Vec<Subject>, Problems> {
-    require(!artifacts.is_empty(), "it names no file that was tested")?;
-    let subject = |artifact: &Artifact| {
-        let sha256 = artifact.sha256().unwrap_or_default().parse().map_err(problem)?;
-        Ok(Subject { name: artifact.name.clone(), sha256 })
-    };
-    artifacts.iter().map(subject).collect()
+/// A method gives `None` only after noting a problem.
+struct Audit<'a> {
+    dir: &'a Path,
+    problems: Problems,
 }
 
-fn records(lines: &[&str]) -> Result<Vec<Record>, Problems> {
-    let record = |(number, line): (usize, &&str)| {
-        serde_json::from_str(line)
-            .map_err(|error| problem(format_args!("{RECORDS}:{number}: {error}")))
-    };
-    (1..).zip(lines).map(record).collect()
-}
+impl Audit<'_> {
+    fn bundle(&mut self, key: &PublicKey) -> Option<Verified> {
+        let Statement { subject, predicate, .. } = self.envelope(key)?;
+        let differences = directory::compare(self.dir, &predicate.files);
+        self.problems.extend(differences.iter().map(ToString::to_string));
 
-fn problem(what: impl Display) -> Problems {
-    vec![what.to_string()]
-}
+        let subjects = self.subjects(&subject);
+        let campaign = self.text(&predicate, CAMPAIGN);
+        let campaign =
+            campaign.and_then(|text| self.ok(toml_file::parse::<Campaign>(CAMPAIGN, &text)));
+        let policy = self.text(&predicate, POLICY);
+        let policy = policy.and_then(|text| self.ok(Policy::parse(POLICY, &text)));
+        let text = self.text(&predicate, RECORDS).unwrap_or_default();
+        let records: Vec<Record> = self.parsed(RECORDS, &text);
+        self.require(
+            records.is_sorted_by_key(|record| record.slot),
+            "the records are out of order",
+        );
+        self.require(
+            Digest(merkle_root(&text.lines().collect::<Vec<_>>())) == predicate.records_root,
+            "the records do not have the signed Merkle root",
+        );
 
-fn require(holds: bool, otherwise: impl Display) -> Result<(), Problems> {
-    if holds { Ok(()) } else { Err(problem(otherwise)) }
-}
+        let (campaign, mut policy) = (campaign?, policy?);
+        policy.name.clone_from(&predicate.policy);
+        self.require(
+            predicate.seed_derived == (predicate.seed == default_seed(&campaign, &subjects)),
+            "it misstates whether its seed derives from its campaign and subjects",
+        );
+        let plan = self.plan(&predicate, &campaign, &policy)?;
+        let decision = decide(&campaign, &policy, &plan, &records);
+        let (signed, actual) = (predicate.verdict, decision.verdict);
+        self.require(
+            signed == actual,
+            format_args!("it says {signed}, but its records give {actual}"),
+        );
+        for name in predicate.metrics.differences(&Metrics::of(&decision)) {
+            self.problems.push(format!("its {name} is not what its records give"));
+        }
+        // Last, as there may be one for each record.
+        self.problems.extend(flaws(&campaign, &plan, &records).iter().map(ToString::to_string));
+        Some(Verified { predicate, subjects, policy, decision, campaign, plan, records })
+    }
 
-fn none_of(problems: impl IntoIterator<Item: Display>) -> Result<(), Problems> {
-    let problems: Problems = problems.into_iter().map(|problem| problem.to_string()).collect();
-    if problems.is_empty() { Ok(()) } else { Err(problems) }
+    fn envelope(&mut self, key: &PublicKey) -> Option<Statement<Predicate>> {
+        let located = |error| format!("{ENVELOPE}: {error}");
+        let json = self.ok(directory::read(self.dir, ENVELOPE))?;
+        let envelope = self.ok(Envelope::parse(&json).map_err(located))?;
+        let statement = self.ok(Statement::open(&envelope, PREDICATE_TYPE, key).map_err(located))?;
+        self.require(envelope.is_as_written(&json), Difference::Changed(ENVELOPE.into()));
+        Some(statement)
+    }
+
+    /// What the seed calls for, with the scenarios that the bundle holds.
+    fn plan(
+        &mut self,
+        predicate: &Predicate,
+        campaign: &Campaign,
+        policy: &Policy,
+    ) -> Option<Plan> {
+        let model: Model = self.optional(predicate, MODEL).pop().unwrap_or_default();
+        let versions = (predicate.plan_version, campaign.version, model.version);
+        if versions != (PLAN_VERSION, CAMPAIGN_VERSION, MODEL_VERSION) {
+            let theirs = &predicate.faultgate;
+            self.problems
+                .push(format!("faultgate {theirs} planned it in a way that this one cannot"));
+            return None;
+        }
+        let mut plan =
+            self.ok(plan(campaign, policy, predicate.seed, predicate.overrides.budget))?;
+        plan.recall(self.optional(predicate, REPLAY), model);
+        let scenarios = self.optional(predicate, SEARCH);
+        let held = scenarios.len();
+        plan.searched(predicate.search.clone().unwrap_or_default(), scenarios);
+        let all_ran = held == plan.count(Phase::Search) as usize;
+        self.require(all_ran, format_args!("{SEARCH} holds scenarios that no island ran"));
+        predicate.stopped_at.into_iter().for_each(|slot| plan.stop_at(slot));
+        Some(plan)
+    }
+
+    fn subjects(&mut self, artifacts: &[Artifact]) -> Vec<Subject> {
+        self.require(!artifacts.is_empty(), "it names no file that was tested");
+        let subject = |artifact: &Artifact| {
+            let sha256 = self.ok(artifact.sha256().unwrap_or_default().parse::<Digest>())?;
+            Some(Subject { name: artifact.name.clone(), sha256 })
+        };
+        artifacts.iter().filter_map(subject).collect()
+    }
+
+    /// Hashes again the very bytes that will be parsed, in case the file has just been changed.
+    /// A changed file is still read, to say what else is wrong with it.
+    fn text(&mut self, predicate: &Predicate, name: &str) -> Option<String> {
+        let bytes = self.ok(directory::read(self.dir, name))?;
+        let signed = predicate.files.get(name) == Some(&Digest::of(&bytes));
+        self.require(signed, Difference::Changed(name.into()));
+        self.ok(String::from_utf8(bytes).map_err(|error| format!("{name}: {error}")))
+    }
+
+    /// The lines of a file that a bundle has only if there are any.
+    fn optional<T: DeserializeOwned>(&mut self, predicate: &Predicate, name: &str) -> Vec<T> {
+        let text = predicate.files.get(name).and_then(|_| self.text(predicate, name));
+        self.parsed(name, &text.unwrap_or_default())
+    }
+
+    /// The values before the first line that is none.
+    fn parsed<T: DeserializeOwned>(&mut self, name: &str, text: &str) -> Vec<T> {
+        let value = |(number, line): (usize, &str)| {
+            self.ok(serde_json::from_str(line).map_err(|error| format!("{name}:{number}: {error}")))
+        };
+        (1..).zip(text.lines()).map_while(value).collect()
+    }
+
+    fn ok<T>(&mut self, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.require(false, error)).ok()
+    }
+
+    fn require(&mut self, holds: bool, otherwise: impl Display) {
+        let problem = (!holds).then(|| otherwise.to_string());
+        self.problems.extend(problem.filter(|problem| !self.problems.contains(problem)));
+    }
 }

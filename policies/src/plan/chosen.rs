@@ -35,15 +35,6 @@ pub struct Searched {
 }
 
 impl Search {
-    pub fn budget(&self) -> u64 {
-        self.islands.iter().map(|island| u64::from(island.budget)).sum()
-    }
-
-    /// The gravest of the islands' reasons; `None` if there was no search.
-    pub fn stopped(&self) -> Option<Stopped> {
-        self.islands.iter().map(|island| island.stopped).max()
-    }
-
     /// Each island's slots begin where the budgets before it end.
     fn slots(&self) -> impl Iterator<Item = Slot> {
         let starts = self.islands.iter().scan(0, |next: &mut u32, island| {

@@ -48,7 +48,13 @@ pub fn scenarios(
         if index == MAX_SCENARIOS {
             return too_many;
         }
-        scenarios.push(Scenario { seed: Seed(rng.next_u64()), config, steps, workload: None, size: None });
+        scenarios.push(Scenario {
+            seed: Seed(rng.next_u64()),
+            config,
+            steps,
+            workload: None,
+            size: None,
+        });
     }
     Ok(scenarios)
 }

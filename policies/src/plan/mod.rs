@@ -155,5 +155,11 @@ fn estimate(campaign: &Campaign, profile: &Profile, seed: Seed, index: u32) -> S
     let rng = &mut Rng::new(seed.derive("estimate", index.into()));
     let parameters = campaign.config.iter();
     let config = parameters.map(|(name, p)| (name.clone(), rng.pick(&p.ship).clone())).collect();
-    Scenario { seed: Seed(rng.next_u64()), config, steps: profile.draw(rng), workload: None, size: None }
+    Scenario {
+        seed: Seed(rng.next_u64()),
+        config,
+        steps: profile.draw(rng),
+        workload: None,
+        size: None,
+    }
 }

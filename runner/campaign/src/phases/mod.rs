@@ -1,25 +1,56 @@
-//! Runs a campaign's phases on one set of lanes.
-//!
-//! Scenarios start in whatever order keeps the lanes busy. An island hears of a generation only
-//! when all of it has run, and a stop at a finding drops all that comes later in the order of
-//! slots, so the records do not depend on that order.
+//! A whole campaign: replay, estimate, cover and search, then the account of what they found.
 
+mod account;
 mod journal;
+mod schedule;
 mod voyage;
 
-use std::collections::BTreeMap;
+use std::path::Path;
 
-use faultgate_corpus::Digest;
-use faultgate_corpus::record::{Facts, Phase, Record, Slot};
-use faultgate_corpus::search::Stopped;
-use faultgate_policies::{Plan, Planned, Search, Searched, shows_finding};
-use faultgate_search::{Brief, Harvest, island_budgets};
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::record::{Facts, Fingerprint, Record, Slot};
+use faultgate_corpus::search::Strategy;
+use faultgate_corpus::{Digest, Seed};
+use faultgate_policies::{Budget, Decision, Plan, Policy, decide, plan};
+use faultgate_search::Brief;
 use faultgate_sim::Abort;
 
-pub use self::journal::Journal;
-use self::voyage::Voyage;
-use crate::lanes::{self, Work};
-use crate::{Execution, Image, Job};
+pub use self::account::{Account, Coverage};
+use self::journal::Journal;
+use self::schedule::{Ran, Schedule};
+use crate::{Corpus, Image, Replays, SetupError, Source};
+
+/// What a campaign is asked to do.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    pub campaign: &'a Campaign,
+    pub image: &'a Image,
+    pub fingerprint: &'a Fingerprint,
+    pub policy: &'a Policy,
+    pub seed: Seed,
+    pub budget: Budget,
+    pub strategy: Strategy,
+    pub fail_fast: bool,
+    /// Scenarios for shrinking each finding and hazard.
+    pub shrink: u32,
+    pub jobs: usize,
+    pub corpus: &'a Path,
+}
+
+impl<'a> Order<'a> {
+    fn source(self, origin: Digest) -> Source<'a> {
+        let Self { campaign, image, fingerprint, .. } = self;
+        Source { campaign, subjects: &image.subjects, fingerprint, origin }
+    }
+}
+
+/// What a campaign says while it runs.
+pub enum Report<'a> {
+    /// A scenario's result, whether new or from the journal.
+    Ran(&'a Facts),
+    /// A sentence for the user.
+    Note(String),
+}
 
 /// Why a campaign stopped before its plan was done.
 #[derive(Debug)]
@@ -28,197 +59,80 @@ pub struct Halt {
     pub abort: Abort,
 }
 
-#[derive(Clone, Copy)]
-pub struct Phases<'a> {
-    pub brief: Brief<'a>,
-    pub image: &'a Image,
-    pub jobs: usize,
-    pub fail_fast: bool,
-    pub journal: Option<&'a Journal>,
-}
-
-pub struct Ran {
-    /// With the search phase added.
+pub struct Outcome {
+    /// With the replay and search phases.
     pub plan: Plan,
-    /// In the order of their slots.
     pub records: Vec<Record>,
-    /// Of each island that ran.
-    pub harvests: Vec<Harvest>,
+    pub decision: Decision,
     pub halt: Option<Halt>,
+    pub account: Account,
 }
 
-struct Schedule<'a, F> {
-    phases: Phases<'a>,
-    /// The planned scenarios that have not started.
-    waiting: &'a [Planned],
-    budgets: Vec<u32>,
-    /// An island sets out only when a lane would otherwise be idle, which bounds memory.
-    voyages: Vec<Voyage<'a>>,
-    records: BTreeMap<Slot, Record>,
-    /// The earliest finding so far, if the campaign is to stop there.
-    last: Option<Slot>,
-    halt: Option<Halt>,
-    progress: F,
+/// A campaign that is ready to run.
+pub struct Phases<'a> {
+    order: Order<'a>,
+    /// Names this run in the corpus, where it ignores what it has itself added.
+    origin: Digest,
+    corpus: Corpus,
+    plan: Plan,
+    left_out: Vec<(String, String)>,
+    journal: std::io::Result<Journal>,
 }
 
-struct Ticket {
-    planned: Planned,
-    island: Option<usize>,
-    key: Digest,
-}
+impl<'a> Phases<'a> {
+    pub fn prepare(order: Order<'a>) -> Result<Self, SetupError> {
+        let Order { campaign, image, policy, seed, budget, strategy, .. } = order;
+        let mut plan = plan(campaign, policy, seed, budget)
+            .map_err(|error| SetupError::BadInput(error.to_string()))?;
+        let origin = Digest::of_json(&(&image.subjects, campaign, policy, seed, budget, strategy));
+        let corpus = Corpus::open(order.corpus, campaign)?;
+        let Replays { entries, left_out } = corpus.replays(order.source(origin));
+        plan.recall(entries, corpus.model().without(origin));
+        let journal = Journal::open(Digest::of_json(&(origin, order.fingerprint)));
+        Ok(Self { order, origin, corpus, plan, left_out: left_out.into_iter().collect(), journal })
+    }
 
-impl Phases<'_> {
-    /// `progress` hears of each result, whether it is new or comes from the journal.
-    pub fn run(self, plan: &Plan, progress: impl FnMut(&Facts)) -> Ran {
-        let mut schedule = Schedule {
-            phases: self,
-            waiting: plan,
-            budgets: island_budgets(self.brief.budget),
-            voyages: Vec::new(),
-            records: BTreeMap::new(),
-            last: None,
-            halt: None,
-            progress,
+    /// The most scenarios that will get a record.
+    pub fn size(&self) -> usize {
+        self.plan.len() + self.plan.search_budget() as usize
+    }
+
+    /// Also adds to the corpus. A halt before any record, or for want of a program, is an error.
+    pub fn run(&self, mut report: impl FnMut(Report)) -> Result<Outcome, Halt> {
+        let Order { campaign, policy, strategy, seed, .. } = self.order;
+        match self.journal.as_ref().map(Journal::inherited) {
+            Ok(0) => {}
+            Ok(count) => report(Report::Note(format!(
+                "resuming: an earlier run of this campaign finished {count} scenarios"
+            ))),
+            Err(error) => report(Report::Note(format!(
+                "this run cannot be resumed, as its journal cannot be opened: {error}"
+            ))),
+        }
+        let brief = Brief {
+            campaign,
+            strategy,
+            seed,
+            budget: self.plan.search_budget(),
+            model: self.plan.model(),
+            seeds: &self.corpus.seeds(campaign, self.origin),
+            origin: self.origin,
         };
-        lanes::run(self.jobs, &mut schedule);
-        schedule.close(plan.clone())
-    }
-}
-
-impl<F: FnMut(&Facts)> Schedule<'_, F> {
-    fn wanted(&self, slot: Slot) -> bool {
-        self.halt.is_none() && self.last.is_none_or(|last| slot < last)
-    }
-
-    /// Islands wait between generations, so they go ahead of the planned phases, which fill the
-    /// gaps. But the corpus goes first, and so does all that a stop at a finding would wait for.
-    fn pick(&mut self) -> Option<(Planned, Option<usize>)> {
-        let planned = self.waiting.first().filter(|planned| self.wanted(planned.slot));
-        let urgent = planned.is_some_and(|planned| {
-            let phase = planned.slot.phase;
-            phase == Phase::Replay || self.phases.fail_fast && phase < Phase::Search
-        });
-        while !urgent {
-            let ready = |voyage: &Voyage| voyage.ready().is_some_and(|slot| self.wanted(slot));
-            if let Some(index) = self.voyages.iter().position(ready) {
-                return Some((self.voyages[index].take(), Some(index)));
-            }
-            let next = self.voyages.len();
-            let start = Slot { phase: Phase::Search, index: self.budgets[..next].iter().sum() };
-            let fills = planned.is_some() && self.voyages.iter().any(|v| v.end.is_none());
-            if fills || next == self.budgets.len() || !self.wanted(start) {
-                break;
-            }
-            self.voyages.push(Voyage::new(self.phases.brief, &self.budgets, next));
+        let Ran { plan, records, harvests, mut halt } =
+            Schedule::run(self, brief, &mut |facts| report(Report::Ran(facts)));
+        let fatal =
+            |halt: &mut Halt| records.is_empty() || matches!(halt.abort, Abort::CannotStart(_));
+        if let Some(halt) = halt.take_if(fatal) {
+            return Err(halt);
         }
-        let planned = planned?;
-        self.waiting = &self.waiting[1..];
-        Some((planned.clone(), None))
+        let decision = decide(campaign, policy, &plan, &records);
+        let mut outcome = Outcome { plan, records, decision, halt, account: Account::default() };
+        outcome.account = self.account(&outcome, harvests, &mut |note| report(Report::Note(note)));
+        Ok(outcome)
     }
 
-    fn record(&mut self, Ticket { planned, island, .. }: Ticket, execution: Execution) {
-        let Execution { facts, feedback, .. } = execution;
-        let slot = planned.slot;
-        (self.progress)(&facts);
-        let stops = self.phases.fail_fast
-            && slot.phase != Phase::Repeat
-            && shows_finding(self.phases.brief.campaign, &planned, &facts);
-        if stops {
-            self.last = Some(self.last.map_or(slot, |last| last.min(slot)));
-        } else if let Some(index) = island {
-            self.voyages[index].hear(slot, facts.clone(), feedback);
-        }
-        self.records.insert(slot, Record { slot, scenario: planned.scenario.digest(), facts });
-    }
-
-    /// A cluster that cannot boot on values that the team ships is not worth more scenarios.
-    fn admit(&self, planned: &Planned, execution: Execution) -> Result<Execution, Abort> {
-        let config = &planned.scenario.config;
-        if !execution.failed_boot || self.phases.brief.campaign.probes_in(config).next().is_some() {
-            return Ok(execution);
-        }
-        let values: Vec<_> =
-            config.iter().map(|(name, value)| format!(" {name}={value}")).collect();
-        let with =
-            if values.is_empty() { String::new() } else { format!("\n  with{}", values.concat()) };
-        Err(Abort::Inconclusive(execution.facts.inconclusive.unwrap_or_default() + &with))
-    }
-
-    fn close(self, mut plan: Plan) -> Ran {
-        let Self { phases, budgets, voyages, mut records, last, halt, .. } = self;
-        let whole = |last: &Slot| {
-            let before = |planned: &&Planned| planned.slot < *last;
-            halt.as_ref().is_none_or(|halt| halt.slot > *last)
-                && plan.iter().filter(before).all(|planned| records.contains_key(&planned.slot))
-        };
-        let last = last.filter(whole);
-        if let Some(last) = last {
-            records.retain(|slot, _| *slot <= last);
-            plan.stop_at(last);
-        }
-        let interrupted = |slot: Slot| match &halt {
-            _ if last.is_some_and(|last| slot >= last) => Stopped::Finding,
-            Some(Halt { abort: Abort::Blast(_), .. }) => Stopped::Blast,
-            _ => Stopped::Halted,
-        };
-        let (mut islands, mut scenarios, mut harvests) = (Vec::new(), Vec::new(), Vec::new());
-        let mut voyages = voyages.into_iter();
-        for budget in budgets {
-            let Some(mut voyage) = voyages.next() else {
-                let stopped = interrupted(Slot { phase: Phase::Search, index: u32::MAX });
-                islands.push(Searched { budget, ran: 0, stopped });
-                continue;
-            };
-            let ran = (0..voyage.scenarios.len())
-                .take_while(|position| records.contains_key(&voyage.slot(*position)))
-                .count();
-            (ran..voyage.scenarios.len()).for_each(|at| _ = records.remove(&voyage.slot(at)));
-            let early = interrupted(voyage.slot(ran));
-            let dropped = last.is_some_and(|last| voyage.slot(0) > last);
-            voyage.stop(early);
-            let (stopped, harvest) = voyage.end.expect("it has been stopped");
-            let stopped = if dropped { early } else { stopped };
-            islands.push(Searched { budget, ran: ran as u32, stopped });
-            scenarios.extend(voyage.scenarios.into_iter().take(ran));
-            harvests.extend((!dropped).then_some(harvest));
-        }
-        plan.searched(Search { strategy: phases.brief.strategy, islands }, scenarios);
-        Ran { plan, records: records.into_values().collect(), harvests, halt }
-    }
-}
-
-impl<F: FnMut(&Facts)> Work for Schedule<'_, F> {
-    type Ticket = Ticket;
-
-    fn next(&mut self) -> Option<(Ticket, Job)> {
-        loop {
-            let (planned, island) = self.pick()?;
-            let watch = island.map(|index| &self.voyages[index].watch);
-            // With its slot in the key, a repeat is never answered by the run that it repeats.
-            let key = Digest::of_json(&(&planned, watch.map(|(_, digest)| digest)));
-            let ticket = Ticket { planned, island, key };
-            if let Some(execution) = self.phases.journal.and_then(|journal| journal.get(key)) {
-                self.record(ticket, execution);
-                continue;
-            }
-            let Phases { brief, image, .. } = self.phases;
-            let job = Job::new(brief.campaign, &ticket.planned.scenario, image);
-            return Some((
-                ticket,
-                Job { watch: watch.and_then(|(watch, _)| watch.clone()), ..job },
-            ));
-        }
-    }
-
-    fn done(&mut self, ticket: Ticket, result: Result<Execution, Abort>) {
-        let slot = ticket.planned.slot;
-        match result.and_then(|execution| self.admit(&ticket.planned, execution)) {
-            Ok(execution) => {
-                self.phases.journal.inspect(|journal| journal.put(ticket.key, &execution));
-                self.record(ticket, execution);
-            }
-            Err(_) if self.halt.as_ref().is_some_and(|halt| halt.slot < slot) => {}
-            Err(abort) => self.halt = Some(Halt { slot, abort }),
-        }
+    /// For when the evidence is safe: the same command will then run every scenario anew.
+    pub fn finish(self) {
+        self.journal.into_iter().for_each(Journal::remove);
     }
 }

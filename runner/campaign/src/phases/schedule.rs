@@ -1,0 +1,205 @@
+//! Runs a campaign's phases on one set of lanes.
+//!
+//! Scenarios start in whatever order keeps the lanes busy. An island hears of a generation only
+//! when all of it has run, and a stop at a finding drops all that comes later in the order of
+//! slots, so the records do not depend on that order.
+
+use std::collections::BTreeMap;
+
+use faultgate_corpus::Digest;
+use faultgate_corpus::record::{Facts, Phase, Record, Slot};
+use faultgate_corpus::search::Stopped;
+use faultgate_policies::{Plan, Planned, Search, Searched, shows_finding};
+use faultgate_search::{Brief, Harvest, island_budgets};
+use faultgate_sim::Abort;
+
+use super::voyage::Voyage;
+use super::{Halt, Order, Phases};
+use crate::lanes::{self, Work};
+use crate::{Execution, Job};
+
+pub struct Ran {
+    /// With the search phase added.
+    pub plan: Plan,
+    /// In the order of their slots.
+    pub records: Vec<Record>,
+    /// Of each island that ran.
+    pub harvests: Vec<Harvest>,
+    pub halt: Option<Halt>,
+}
+
+pub struct Schedule<'a> {
+    phases: &'a Phases<'a>,
+    brief: Brief<'a>,
+    /// The planned scenarios that have not started.
+    waiting: &'a [Planned],
+    budgets: Vec<u32>,
+    /// An island sets out only when a lane would otherwise be idle, which bounds memory.
+    voyages: Vec<Voyage<'a>>,
+    records: BTreeMap<Slot, Record>,
+    /// The earliest finding so far, if the campaign is to stop there.
+    last: Option<Slot>,
+    halt: Option<Halt>,
+    progress: &'a mut dyn FnMut(&Facts),
+}
+
+pub struct Ticket {
+    planned: Planned,
+    island: Option<usize>,
+    key: Digest,
+}
+
+impl<'a> Schedule<'a> {
+    pub fn run(phases: &'a Phases, brief: Brief<'a>, progress: &'a mut dyn FnMut(&Facts)) -> Ran {
+        let mut schedule = Self {
+            phases,
+            brief,
+            waiting: &phases.plan,
+            budgets: island_budgets(brief.budget),
+            voyages: Vec::new(),
+            records: BTreeMap::new(),
+            last: None,
+            halt: None,
+            progress,
+        };
+        lanes::run(phases.order.jobs, &mut schedule);
+        schedule.close(phases.plan.clone())
+    }
+
+    fn wanted(&self, slot: Slot) -> bool {
+        self.halt.is_none() && self.last.is_none_or(|last| slot < last)
+    }
+
+    /// Islands wait between generations, so they go ahead of the planned phases, which fill the
+    /// gaps. But the corpus goes first, and so does all that a stop at a finding would wait for.
+    fn pick(&mut self) -> Option<(Planned, Option<usize>)> {
+        let planned = self.waiting.first().filter(|planned| self.wanted(planned.slot));
+        let urgent = planned.is_some_and(|planned| {
+            let phase = planned.slot.phase;
+            phase == Phase::Replay || self.phases.order.fail_fast && phase < Phase::Search
+        });
+        while !urgent {
+            let ready = |voyage: &Voyage| voyage.ready().is_some_and(|slot| self.wanted(slot));
+            if let Some(index) = self.voyages.iter().position(ready) {
+                return Some((self.voyages[index].take(), Some(index)));
+            }
+            let next = self.voyages.len();
+            let start = Slot { phase: Phase::Search, index: self.budgets[..next].iter().sum() };
+            let fills = planned.is_some() && self.voyages.iter().any(|v| v.end.is_none());
+            if fills || next == self.budgets.len() || !self.wanted(start) {
+                break;
+            }
+            self.voyages.push(Voyage::new(self.brief, &self.budgets, next));
+        }
+        let planned = planned?;
+        self.waiting = &self.waiting[1..];
+        Some((planned.clone(), None))
+    }
+
+    fn record(&mut self, Ticket { planned, island, .. }: Ticket, execution: Execution) {
+        let Execution { facts, feedback, .. } = execution;
+        let slot = planned.slot;
+        (self.progress)(&facts);
+        let stops = self.phases.order.fail_fast
+            && slot.phase != Phase::Repeat
+            && shows_finding(self.brief.campaign, &planned, &facts);
+        if stops {
+            self.last = Some(self.last.map_or(slot, |last| last.min(slot)));
+        } else if let Some(index) = island {
+            self.voyages[index].hear(slot, facts.clone(), feedback);
+        }
+        self.records.insert(slot, Record { slot, scenario: planned.scenario.digest(), facts });
+    }
+
+    /// A cluster that cannot boot on values that the team ships is not worth more scenarios.
+    fn admit(&self, planned: &Planned, execution: Execution) -> Result<Execution, Abort> {
+        let config = &planned.scenario.config;
+        if !execution.failed_boot || self.brief.campaign.probes_in(config).next().is_some() {
+            return Ok(execution);
+        }
+        let values: Vec<_> =
+            config.iter().map(|(name, value)| format!(" {name}={value}")).collect();
+        let with =
+            if values.is_empty() { String::new() } else { format!("\n  with{}", values.concat()) };
+        Err(Abort::Inconclusive(execution.facts.inconclusive.unwrap_or_default() + &with))
+    }
+
+    fn close(self, mut plan: Plan) -> Ran {
+        let Self { brief, budgets, voyages, mut records, last, halt, .. } = self;
+        let whole = |last: &Slot| {
+            let before = |planned: &&Planned| planned.slot < *last;
+            halt.as_ref().is_none_or(|halt| halt.slot > *last)
+                && plan.iter().filter(before).all(|planned| records.contains_key(&planned.slot))
+        };
+        let last = last.filter(whole);
+        if let Some(last) = last {
+            records.retain(|slot, _| *slot <= last);
+            plan.stop_at(last);
+        }
+        let interrupted = |slot: Slot| match &halt {
+            _ if last.is_some_and(|last| slot >= last) => Stopped::Finding,
+            Some(Halt { abort: Abort::Blast(_), .. }) => Stopped::Blast,
+            _ => Stopped::Halted,
+        };
+        let (mut islands, mut scenarios, mut harvests) = (Vec::new(), Vec::new(), Vec::new());
+        let mut voyages = voyages.into_iter();
+        for budget in budgets {
+            let Some(mut voyage) = voyages.next() else {
+                let stopped = interrupted(Slot { phase: Phase::Search, index: u32::MAX });
+                islands.push(Searched { budget, ran: 0, stopped });
+                continue;
+            };
+            let ran = (0..voyage.scenarios.len())
+                .take_while(|position| records.contains_key(&voyage.slot(*position)))
+                .count();
+            (ran..voyage.scenarios.len()).for_each(|at| _ = records.remove(&voyage.slot(at)));
+            let early = interrupted(voyage.slot(ran));
+            let dropped = last.is_some_and(|last| voyage.slot(0) > last);
+            voyage.stop(early);
+            let (stopped, harvest) = voyage.end.expect("it has been stopped");
+            let stopped = if dropped { early } else { stopped };
+            islands.push(Searched { budget, ran: ran as u32, stopped });
+            scenarios.extend(voyage.scenarios.into_iter().take(ran));
+            harvests.extend((!dropped).then_some(harvest));
+        }
+        plan.searched(Search { strategy: brief.strategy, islands }, scenarios);
+        Ran { plan, records: records.into_values().collect(), harvests, halt }
+    }
+}
+
+impl Work for Schedule<'_> {
+    type Ticket = Ticket;
+
+    fn next(&mut self) -> Option<(Ticket, Job)> {
+        loop {
+            let (planned, island) = self.pick()?;
+            let watch = island.map(|index| &self.voyages[index].watch);
+            // With its slot in the key, a repeat is never answered by the run that it repeats.
+            let key = Digest::of_json(&(&planned, watch.map(|(_, digest)| digest)));
+            let ticket = Ticket { planned, island, key };
+            if let Some(execution) = self.phases.journal.iter().find_map(|journal| journal.get(key))
+            {
+                self.record(ticket, execution);
+                continue;
+            }
+            let Order { campaign, image, .. } = self.phases.order;
+            let job = Job::new(campaign, &ticket.planned.scenario, image);
+            return Some((
+                ticket,
+                Job { watch: watch.and_then(|(watch, _)| watch.clone()), ..job },
+            ));
+        }
+    }
+
+    fn done(&mut self, ticket: Ticket, result: Result<Execution, Abort>) {
+        let slot = ticket.planned.slot;
+        match result.and_then(|execution| self.admit(&ticket.planned, execution)) {
+            Ok(execution) => {
+                self.phases.journal.iter().for_each(|journal| journal.put(ticket.key, &execution));
+                self.record(ticket, execution);
+            }
+            Err(_) if self.halt.as_ref().is_some_and(|halt| halt.slot < slot) => {}
+            Err(abort) => self.halt = Some(Halt { slot, abort }),
+        }
+    }
+}
