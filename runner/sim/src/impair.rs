@@ -1,9 +1,13 @@
-//! Faults that last: what they do to a packet, a disk call or a clock, and whether they did.
+//! Faults that last: what they do to a packet, a message, a disk call or a clock, and whether they did.
 
 use std::collections::BTreeMap;
 
+use faultgate_corpus::point::matches;
+use faultgate_corpus::scenario::IoKind;
+
+use crate::framer::{Fate, Message, Promise};
 use crate::sim::Sim;
-use crate::spec::{Event, HostId, Impairment, ImpairmentId};
+use crate::spec::{Event, HostId, Impairment, ImpairmentId, Tamper};
 
 #[derive(Default)]
 pub struct Impairments {
@@ -89,6 +93,45 @@ impl Sim {
             _ => None,
         })
         .unwrap_or(0)
+    }
+
+    /// Changes the fate of a message that the host sends or receives, and says how long it waits.
+    pub(crate) fn tamper(
+        &mut self,
+        host: HostId,
+        op: IoKind,
+        message: &Message,
+        fate: &mut Fate,
+    ) -> u64 {
+        let mut delay = 0u64;
+        for (id, (impairment, touched)) in &mut self.impairments.active {
+            let Impairment::Messages(on, only, tamper) = impairment else { continue };
+            let fits = *on == host
+                && only.op.is_none_or(|only| only == op)
+                && only.count != Some(0)
+                && only.message.as_ref().is_none_or(|pattern| matches(pattern, &message.kind));
+            if !fits || fate.copies == 0 || message.promise == Promise::Reliable {
+                continue;
+            }
+            match *tamper {
+                Tamper::Delay(by) => delay = delay.saturating_add(by.0),
+                Tamper::Drop => fate.copies = 0,
+                Tamper::Duplicate if message.promise == Promise::AtMostOnce => continue,
+                Tamper::Duplicate => fate.copies += 1,
+                Tamper::AddToTerm(by) => {
+                    let term = fate.term.or(message.term);
+                    match term.and_then(|term| term.checked_add_signed(by.into())) {
+                        Some(term) => fate.term = Some(term),
+                        None => continue,
+                    }
+                }
+            }
+            only.count = only.count.map(|left| left - 1);
+            if !std::mem::replace(touched, true) {
+                self.events.push_back(Event::Touched(*id));
+            }
+        }
+        delay
     }
 
     pub(crate) fn added_sync_time(&mut self, host: HostId) -> u64 {

@@ -162,7 +162,7 @@ impl Sim {
         loop {
             if let Some(event) = self.events.pop_front() {
                 if let Event::Io(point) = &event {
-                    self.code.standing = Some(point.host);
+                    self.code.standing = Some(point.host).filter(|_| !point.is_arrival());
                 }
                 return Ok(event);
             }

@@ -7,12 +7,15 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{fmt, fs};
 
-use faultgate_corpus::scenario::{Edge, IoKind};
+use faultgate_corpus::scenario::{Edge, IoKind, Messages};
 use faultgate_corpus::{ByteSize, Seed, VirtualTime};
 use serde::{Deserialize, Serialize};
 
 /// Where each host's own durable directory appears to its guests.
 pub const DATA_DIR: &str = "/data";
+/// A file that stays empty: what guests write to it comes as [`Stream::Reports`].
+pub const REPORT_FILE: &str = "/dev/reports/sdk.jsonl";
+pub const REPORT_DIR: &str = "/dev/reports";
 
 pub struct Spec {
     pub seed: Seed,
@@ -79,6 +82,16 @@ pub enum Impairment {
     DiskFull(HostId),
     ClockOffset { host: HostId, millis: i64 },
     ClockRate { host: HostId, percent: i8 },
+    Messages(HostId, Messages, Tamper),
+}
+
+/// What a fault does to a message.
+#[derive(Clone, Copy, Debug)]
+pub enum Tamper {
+    Delay(VirtualTime),
+    Drop,
+    Duplicate,
+    AddToTerm(i8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,10 +129,19 @@ pub struct IoPoint {
     pub message: Option<Rc<str>>,
 }
 
+impl IoPoint {
+    /// Before a message is received, it has reached the host, and no thread has asked for it yet.
+    pub(crate) fn is_arrival(&self) -> bool {
+        self.message.is_some() && (self.edge, self.kind) == (Edge::Before, IoKind::Receive)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stream {
     Out,
     Err,
+    /// Each process has its own, so that the lines of several cannot mix.
+    Reports { process: i32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

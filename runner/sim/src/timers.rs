@@ -18,6 +18,8 @@ pub enum Timer {
     Tick(TickerId),
     Wire(ObjectId),
     KeepAlive(ObjectId),
+    FirstPiece(ObjectId),
+    Late(ObjectId, Box<crate::net::message::Parcel>),
     Datagram(Box<crate::net::datagram::Packet>),
     ScanMappedFiles(HostId),
 }
@@ -76,6 +78,8 @@ impl Sim {
             Timer::Tick(id) => return self.tick(id),
             Timer::Wire(id) => self.advance_wire(id),
             Timer::KeepAlive(id) => self.send_keepalive(id),
+            Timer::FirstPiece(id) => self.doubt_framer(id),
+            Timer::Late(id, parcel) => self.receive_late(id, *parcel),
             Timer::Datagram(packet) => self.land(*packet),
             Timer::ScanMappedFiles(host) => return self.scan_mapped_files(host),
         }

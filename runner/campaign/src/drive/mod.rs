@@ -2,10 +2,12 @@
 
 mod cluster;
 mod code;
+mod messages;
 mod nemesis;
 mod observer;
 mod points;
 mod recorder;
+mod reports;
 mod stage;
 
 use std::collections::BTreeMap;
@@ -23,6 +25,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Image;
 use cluster::Node;
+use code::Code;
 use nemesis::Progress;
 use observer::Observer;
 use recorder::{Recorder, Speaker};
@@ -47,6 +50,7 @@ struct Driver<'a> {
     campaign: &'a Campaign,
     scenario: &'a Scenario,
     stage: Stage<'a>,
+    code: Code,
     sim: Sim,
     /// Picks among nodes of one role, and staggers starts.
     rng: Rng,
@@ -72,11 +76,13 @@ pub fn drive(
     watch: Option<&Watch>,
 ) -> Result<Execution, Abort> {
     campaign.check_workload_of(scenario).map_err(|why| Abort::CannotStart(why.to_string()))?;
+    let campaign = &campaign.sized_for(scenario);
     let stage = Stage { campaign, scenario };
     let mut driver = Driver {
         campaign,
         scenario,
         recorder: Recorder::new(campaign)?,
+        code: Code::load((campaign, scenario, image), watch)?,
         sim: Sim::start(stage.spec(image, core, trace))?,
         stage,
         rng: Rng::new(scenario.seed.derive("driver", 0)),
@@ -86,9 +92,11 @@ pub fn drive(
         probe: None,
         ended: BTreeMap::new(),
         booted: false,
-        observer: watch.map(|_| Observer),
+        observer: watch.map(|_| Observer::new(scenario, campaign.system.nodes)),
     };
-    let cut_short = match driver.phases() {
+    driver.watch_code();
+    let ran = driver.phases();
+    let cut_short = match ran.and(driver.recorder.finish(driver.sim.now())) {
         Ok(()) => None,
         Err(Abort::Inconclusive(why)) => Some(why),
         Err(abort) => return Err(abort),
@@ -98,6 +106,7 @@ pub fn drive(
 
 impl Driver<'_> {
     fn phases(&mut self) -> Result<(), Abort> {
+        self.frame_connections()?;
         self.boot()?;
         self.booted = true;
         self.workload()?;
@@ -283,7 +292,8 @@ impl Driver<'_> {
     }
 
     fn exited(&mut self, guest: GuestId, status: ExitStatus) -> Result<(), Abort> {
-        for heard in self.recorder.flush(self.sim.now(), guest)? {
+        let killed = matches!(status, ExitStatus::Signal(_));
+        for heard in self.recorder.flush(self.sim.now(), guest, killed)? {
             self.hear(guest, heard)?;
         }
         if self.probe == Some(guest) {
@@ -295,9 +305,16 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn conclude(self, cut_short: Option<String>) -> Execution {
-        let Recorder { run, logs, timeline, witnessed, attempted, acknowledged, .. } =
+    fn conclude(mut self, cut_short: Option<String>) -> Execution {
+        let feedback = self.take_feedback();
+        let Recorder { mut run, logs, timeline, witnessed, reports, attempted, acknowledged, .. } =
             self.recorder;
+        run.assertions = reports.assertions;
+        let mut invariants = self.campaign.invariants.clone();
+        if !run.assertions.is_empty() {
+            invariants.entry(InvariantName::Assertions).or_default();
+        }
+        let goals = run.assertions.iter().filter_map(|(name, it)| Some((name.clone(), it.goal?)));
         let mut fired: Vec<_> = self.steps.into_iter().filter_map(|step| step.fired).collect();
         fired.sort_by_key(|fired| (fired.at, fired.step));
         let needed = self.stage.workload().min_acknowledged;
@@ -325,15 +342,15 @@ impl Driver<'_> {
             fired,
             witnessed,
             convergence: if let Recovery::After(took) = run.recovery { Some(took) } else { None },
-            invariants: self.campaign.invariants.iter().map(judge).collect(),
-            goals: BTreeMap::new(),
+            invariants: invariants.iter().map(judge).collect(),
+            goals: goals.collect(),
             inconclusive,
         };
         let details = Some(Details { history: run.history, logs, timeline });
         Execution {
             facts,
             details,
-            feedback: self.observer.map(|_| Feedback::default()),
+            feedback,
             failed_boot: !self.booted,
         }
     }

@@ -14,12 +14,13 @@ pub struct Progress {
     /// Matching points so far.
     pub seen: u32,
     /// The nodes that it acts on, once it has been applied.
-    nodes: Vec<NodeId>,
+    pub nodes: Vec<NodeId>,
+    pub roles: std::collections::BTreeMap<NodeId, String>,
     impairment: Option<ImpairmentId>,
-    applied: Option<VirtualTime>,
+    pub applied: Option<VirtualTime>,
     /// When `lasts` began to count: for a disk fault, only at the first call that it touched.
     began: Option<VirtualTime>,
-    ended: Option<VirtualTime>,
+    pub ended: Option<VirtualTime>,
     pub fired: Option<Fired>,
 }
 
@@ -165,8 +166,10 @@ impl Driver<'_> {
                 Some(Impairment::ClockOffset { host: at, millis })
             }
             Fault::ClockDrift { percent } => Some(Impairment::ClockRate { host: at, percent }),
-            _ => None,
+            _ => super::messages::impairment(&self.scenario.steps[index], at),
         };
+        let roles = self.campaign.nodes().zip(&self.nodes);
+        self.steps[index].roles = roles.filter_map(|(id, n)| Some((id, n.role.clone()?))).collect();
         let mut nodes = vec![node];
         match fault {
             Fault::Crash => self.stop(node)?,
@@ -221,7 +224,8 @@ impl Driver<'_> {
         let nodes = progress.nodes.clone();
         let names: Vec<_> = nodes.iter().map(NodeId::to_string).collect();
         progress.began.get_or_insert(at);
-        progress.fired = Some(Fired { step: index + 1, kind: fault.kind(), at, nodes });
+        let roles = progress.roles.clone();
+        progress.fired = Some(Fired { step: index + 1, kind: fault.kind(), at, nodes, roles });
         self.note(format!("step {}: {fault} on {}", index + 1, names.join(", ")));
     }
 

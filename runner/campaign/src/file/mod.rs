@@ -1,5 +1,6 @@
 //! From a campaign file, the files that it extends and the command line to a resolved campaign.
 
+mod framing;
 mod merge;
 mod overrides;
 mod reach;
@@ -23,7 +24,7 @@ use sources::Sources;
 pub use validate::validate;
 
 /// Families of the design for which there are no faults yet.
-const FUTURE_FAMILIES: [&str; 4] = ["message", "config", "identity", "admin"];
+const FUTURE_FAMILIES: [&str; 3] = ["config", "identity", "admin"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loaded {
@@ -58,6 +59,7 @@ pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileE
 
     let mut campaign: Campaign =
         typed(&sources, Spanned::new(sources::NOWHERE, DeValue::Table(root.clone())))?;
+    framing::leave_out_if_alone(&mut campaign);
     validate(&campaign).map_err(|invalid| sources.locate(&root, &invalid))?;
     overrides.apply(family, &mut campaign)?;
     Ok(Loaded { campaign, bin })
@@ -161,7 +163,7 @@ fn explain(message: &str) -> String {
     if let Some(family) = FUTURE_FAMILIES.into_iter().find(unknown) {
         return format!(
             "this version of faultgate has no `{family}` faults; \
-             its families are process, network, disk and clock"
+             its families are process, network, disk, clock and message"
         );
     }
     // The keys that only files have are candidates too. Each table is known by its first key.

@@ -77,7 +77,7 @@ fn every_target_is_shipped_valid_and_survives_a_scenario_file() {
         let Loaded { campaign, bin } = load(Some(name), &Overrides::default()).unwrap();
         assert_eq!((campaign.system.name.as_str(), bin), (name, None));
         let scenario =
-            Scenario { seed: Seed(1), config: campaign.baseline(), steps: vec![], workload: None };
+            Scenario { seed: Seed(1), config: campaign.baseline(), steps: vec![], workload: None, size: None };
         let file = ScenarioFile {
             version: SCENARIO_VERSION,
             scenario,
@@ -199,7 +199,8 @@ fn each_mistake_is_refused_at_its_line() {
         ("config.cache.ship = [1, 2]\nsystem.flag = '--{{ name }}'", "start every node alike"),
         ("config.n.ship = [0, 1, 2]\nsystem.env.A = '{{ config.n > 0 }}'", "1 and 2 start"),
         ("faults.families = []", "at least one family"),
-        ("faults.families = ['message']", "has no `message` faults"),
+        ("faults.families = ['identity']", "has no `identity` faults"),
+        ("faults.families = ['message']", "message faults need a framer"),
         (
             "faults.families = ['clock']\nfaults.except = ['clock-skew', 'clock-jump', 'clock-drift']",
             "no clock fault",

@@ -34,6 +34,7 @@ pub fn validate(campaign: &Campaign) -> Checked {
     for (name, parameter) in &campaign.config {
         check_parameter(name, parameter).map_err(|invalid| invalid.within(&["config", name]))?;
     }
+    super::framing::check(campaign)?;
     let sight = Sight::of(campaign)?;
     check_faults(campaign, &sight).map_err(|invalid| invalid.within(&["faults"]))?;
     check_workloads(campaign)?;

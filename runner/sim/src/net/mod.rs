@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod datagram;
+pub mod message;
 pub mod stream;
 mod wire;
 
@@ -24,6 +25,7 @@ pub struct Network {
     /// Each socket's segments on their way, by its id. They outlive the socket.
     wires: BTreeMap<ObjectId, wire::Wire>,
     ports_issued: BTreeMap<HostId, usize>,
+    framing: message::Framing,
 }
 
 pub struct Socket {

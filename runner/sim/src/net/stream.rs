@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddrV4;
 
 use super::address::{Address, Name};
+use super::message::Framed;
 use super::wire::Segment;
 use super::{Socket, State};
 use crate::clock::SECOND;
@@ -29,6 +30,7 @@ pub struct Stream {
     pub write_closed: bool,
     /// Whether `connect` has yet to report how it went.
     pub connecting: bool,
+    pub framed: Option<Box<Framed>>,
     capacity: usize,
 }
 
@@ -51,6 +53,7 @@ impl Stream {
             read_closed: false,
             write_closed: false,
             connecting: phase == Phase::Opening,
+            framed: None,
         }
     }
 }
@@ -162,6 +165,16 @@ impl Sim {
         Ok(())
     }
 
+    /// `len` bytes have left the wire, and fewer may have reached the inbox.
+    pub(super) fn free_room(&mut self, id: ObjectId, len: usize) {
+        if let Some(stream) = self.stream(id) {
+            let enough = stream.capacity / 3;
+            if (enough..enough + len).contains(&self.room(id, stream)) {
+                self.notify(id, OUT);
+            }
+        }
+    }
+
     pub(crate) fn shut_down(&mut self, id: ObjectId, read: bool, write: bool) -> Result<(), Errno> {
         let unix = self.socket_mut(id)?.unix;
         let stream = self.stream_mut(id)?;
@@ -170,6 +183,7 @@ impl Sim {
         }
         stream.read_closed |= read;
         if write && !std::mem::replace(&mut stream.write_closed, true) {
+            self.send_unfinished(id);
             self.send_segment(id, Segment::Fin);
         }
         self.notify(id, IN | OUT | HUP | RDHUP);
@@ -214,6 +228,12 @@ impl Sim {
         let (link, peer) = ((host, stream.remote_host), stream.peer);
         let no_linger = socket.options.get(&(libc::SOL_SOCKET, libc::SO_LINGER));
         let no_linger = no_linger.is_some_and(|linger| linger[..] == [1, 0, 0, 0, 0, 0, 0, 0]);
+        if stream.phase == Phase::Open
+            && self.hosts[host.0].powered
+            && let Some(unfinished) = self.unfinished(id, stream)
+        {
+            self.transmit(id, link, peer, unfinished);
+        }
         match stream.phase {
             Phase::Opening => drop(self.network.wires.remove(&id)),
             Phase::Broken => {}

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddrV4;
 
 use super::address::{Address, Name};
+use super::message::Parcel;
 use super::stream::{Phase, Stream};
 use crate::clock::SECOND;
 use crate::object::{HUP, IN, OUT, ObjectId, RDHUP};
@@ -19,11 +20,26 @@ const CONNECT_TIMEOUT: u64 = 127 * SECOND;
 const SEND_TIMEOUT: u64 = 924 * SECOND;
 
 pub enum Segment {
-    Syn { from: SocketAddrV4, to: SocketAddrV4 },
+    Syn {
+        from: SocketAddrV4,
+        to: SocketAddrV4,
+    },
     Accept,
     Data(Vec<u8>),
+    /// The data of a framed connection, and how many bytes were sent for it.
+    Parcels(Vec<Parcel>, usize),
     Fin,
     Reset,
+}
+
+impl Segment {
+    fn len(&self) -> usize {
+        match self {
+            Self::Data(bytes) => bytes.len(),
+            Self::Parcels(_, len) => *len,
+            _ => 0,
+        }
+    }
 }
 
 /// (from, to)
@@ -68,9 +84,7 @@ impl Sim {
             let segments = VecDeque::new();
             Wire { link, receiver, segments, bytes: 0, next_try: due, backoff: FIRST_RETRY }
         });
-        if let Segment::Data(bytes) = &segment {
-            wire.bytes += bytes.len();
-        }
+        wire.bytes += segment.len();
         wire.segments.push_back((due, segment));
     }
 
@@ -93,9 +107,7 @@ impl Sim {
                 return;
             }
             let (_, segment) = wire.segments.pop_front().expect("an empty wire is removed");
-            if let Segment::Data(bytes) = &segment {
-                wire.bytes -= bytes.len();
-            }
+            wire.bytes -= segment.len();
             wire.backoff = FIRST_RETRY;
             match wire.segments.front() {
                 None => drop(self.network.wires.remove(&sender)),
@@ -105,7 +117,14 @@ impl Sim {
                 }
                 Some(_) => {}
             }
-            self.arrive(sender, link, receiver, segment);
+            match segment {
+                Segment::Parcels(parcels, len)
+                    if self.stream(receiver).is_some_and(|end| end.phase == Phase::Open) =>
+                {
+                    return self.receive_framed(sender, receiver, parcels, len);
+                }
+                _ => self.arrive(sender, link, receiver, segment),
+            }
         }
     }
 
@@ -121,7 +140,10 @@ impl Sim {
             let stream = Stream::new(Phase::Open, Address::Inet(from), from_host, sender);
             let name = Name::Port { datagram: false, port: to.port() };
             let (answerer, answer) = match self.offer(host, name, &Address::Inet(to), stream) {
-                Some(accepted) => (accepted, Segment::Accept),
+                Some(accepted) => {
+                    self.attach_framer(sender, accepted, to.port());
+                    (accepted, Segment::Accept)
+                }
                 None => (self.objects.reserve(), Segment::Reset),
             };
             return self.transmit(answerer, back, sender, answer);
@@ -141,7 +163,7 @@ impl Sim {
                 stream.read_closed = true;
                 self.notify(id, IN | OUT | HUP | RDHUP);
             }
-            (Segment::Accept | Segment::Data(_), None) => {
+            (Segment::Accept | Segment::Data(_), None) | (Segment::Parcels(..), _) => {
                 self.transmit(id, back, sender, Segment::Reset)
             }
             (Segment::Fin, None) => {

@@ -75,7 +75,9 @@ pub fn send(
     if to.as_ref().is_some_and(|to| sim.holds_up(id, to)) {
         return sim.wait_on_socket(call, id, libc::SO_SNDTIMEO, impatient);
     } else if room > 0 {
-        if networked && sim.stands_before(call, IoKind::Send, None) {
+        // A framed connection reports its own points.
+        let framed = sim.framed(id).is_some();
+        if networked && !framed && sim.stands_before(call, IoKind::Send, None) {
             return Ok(Reply::Hold);
         }
         let bytes = buffers.gather(progress, room)?;
@@ -83,10 +85,11 @@ pub fn send(
         sim.trace.bytes(&bytes);
         match to {
             None if bytes.is_empty() => {}
+            None if framed => sim.send_framed(id, &bytes, bytes.len() == room),
             None => sim.send_bytes(id, bytes),
             Some(to) => sim.send_datagram(id, to, bytes)?,
         }
-        if networked {
+        if networked && !framed {
             sim.stands_after(call, IoKind::Send, None);
         }
     }
@@ -127,7 +130,7 @@ pub fn receive(
             sim.wait_on_socket(call, id, libc::SO_RCVTIMEO, impatient)
         };
     }
-    let is_point = !socket.unix && !peek;
+    let is_point = !socket.unix && !peek && !sim.has_unread_message(id);
     if is_point && sim.stands_before(call, IoKind::Receive, None) {
         return Ok(Reply::Hold);
     }
@@ -145,6 +148,7 @@ pub fn receive(
         _ => {
             let len = buffers.scatter(progress, sim.stream_mut(id)?.inbox.make_contiguous())?;
             sim.consume(id, if peek { 0 } else { len })?;
+            sim.read_framed(id, if peek { 0 } else { len });
             let all = flags & libc::MSG_WAITALL != 0 && !peek && !ended;
             (progress + len, all && progress + len < buffers.len())
         }

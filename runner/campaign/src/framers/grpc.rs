@@ -1,0 +1,242 @@
+//! gRPC without TLS: messages with a five-byte prefix, in the streams of an HTTP/2 connection.
+//!
+//! Only a message that lies within one frame can be faulted. Holding back a longer one until it is
+//! whole could use up the window that the rest of it needs.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use faultgate_sim::{End, Ends, Fate, Framer, Message, Piece, Promise};
+
+use super::flow::{Data, Flow};
+use super::http2::{Fields, Frame, Reader, WINDOW_UPDATE, put_frame};
+use super::{Rules, Scan, content, piece};
+
+const PREFIX: usize = 5;
+/// How much of a message that spans frames is searched for its type.
+const SAMPLE: usize = 4_096;
+
+pub struct Grpc {
+    rules: Rc<Rules>,
+    /// Each end's reader and the start of its next frame. None once its bytes pass untouched.
+    readers: Ends<Option<(Reader, Vec<u8>)>>,
+    calls: BTreeMap<u32, Call>,
+    flows: Ends<Flow>,
+    last_stream: u32,
+    /// Whether frames of our own may go among an end's: after its settings, and while it is
+    /// understood.
+    in_step: Ends<bool>,
+}
+
+struct Call {
+    method: String,
+    progress: Ends<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    messages: u64,
+    /// The start of the message under way, and how much of it has been sent.
+    sample: Vec<u8>,
+    sent: usize,
+}
+
+enum Content {
+    Data(Data),
+    /// With its bytes as they were sent.
+    Frame(Frame, Vec<u8>),
+    Foreign(Vec<u8>),
+}
+
+fn method(fields: &Fields) -> Option<String> {
+    let field = |name: &[u8]| Some(&fields.iter().find(|(key, _)| key == name)?.1[..]);
+    field(b"content-type").filter(|kind| kind.starts_with(b"application/grpc"))?;
+    let method = field(b":path")?.rsplit(|byte| *byte == b'/').next()?;
+    Some(String::from_utf8_lossy(method).into())
+}
+
+impl Progress {
+    /// Takes bytes up to the end of the message under way, and says whether it has ended.
+    fn advance(&mut self, rest: &mut &[u8]) -> bool {
+        loop {
+            let said = self.sample.get(1..PREFIX).and_then(|len| len.try_into().ok());
+            let wanted = PREFIX + said.map_or(0, u32::from_be_bytes) as usize - self.sent;
+            if wanted == 0 || rest.is_empty() {
+                return wanted == 0;
+            }
+            let taken;
+            (taken, *rest) = rest.split_at(wanted.min(rest.len()));
+            self.sample.extend(taken.iter().take(SAMPLE - self.sample.len()));
+            self.sent += taken.len();
+        }
+    }
+}
+
+impl Call {
+    /// Takes bytes of a frame up to a message's end, and describes the message if that came.
+    fn take(&mut self, rules: &Rules, from: End, rest: &mut &[u8]) -> Option<Message> {
+        let (progress, frame) = (&mut self.progress[from], *rest);
+        let is_whole = progress.sent == 0;
+        if !progress.advance(rest) {
+            return None;
+        }
+        let reply = if from == End::Listener { ".reply" } else { "" };
+        let kind = format!("{}{reply}", self.method);
+        let mut message = match if is_whole { &frame[..progress.sent] } else { &progress.sample } {
+            plain @ [0, ..] => rules.read(&plain[PREFIX..], 0, &kind),
+            _compressed => rules.describe(&kind, None),
+        };
+        // Nothing on the wire tells a stream's first message from a call that takes only one.
+        let least = if progress.messages == 0 { Promise::AtMostOnce } else { Promise::Nothing };
+        message.promise = message.promise.max(if is_whole { least } else { Promise::Reliable });
+        *progress = Progress { messages: progress.messages + 1, ..Progress::default() };
+        Some(message)
+    }
+}
+
+impl Grpc {
+    pub fn new(rules: Rc<Rules>) -> Self {
+        Self {
+            rules,
+            readers: Ends(
+                [true, false].map(|is_client| Some((Reader::new(is_client), Vec::new()))),
+            ),
+            calls: BTreeMap::new(),
+            flows: Ends::default(),
+            last_stream: 0,
+            in_step: Ends::default(),
+        }
+    }
+
+    fn split_frame(&mut self, from: End, frame: Frame, sent: &[u8], pieces: &mut Vec<Piece>) {
+        match &frame {
+            &Frame::Data { stream, ref bytes, padding, ends } => {
+                let mut rest = &bytes[..];
+                loop {
+                    let start = rest;
+                    let message = match self.calls.get_mut(&stream) {
+                        Some(call) => call.take(&self.rules, from, &mut rest),
+                        None => {
+                            rest = &[];
+                            None
+                        }
+                    };
+                    let is_inside =
+                        (self.calls.get(&stream)).is_none_or(|call| call.progress[from].sent > 0);
+                    let (bytes, is_last) =
+                        (start[..start.len() - rest.len()].to_vec(), rest.is_empty());
+                    let paid = bytes.len() + if is_last { padding } else { 0 };
+                    let data = Data { stream, bytes, paid, is_inside, ends: ends && is_last };
+                    pieces.push(piece(message, Content::Data(data)));
+                    if is_last {
+                        return;
+                    }
+                }
+            }
+            Frame::Headers { stream, fields, .. } if from == End::Dialer => {
+                let call = |method| (*stream, Call { method, progress: Ends::default() });
+                self.calls.extend(method(fields).map(call));
+            }
+            Frame::Headers { stream, ends: true, .. } | Frame::Reset { stream } => {
+                self.calls.remove(stream);
+            }
+            _ => {}
+        }
+        pieces.push(piece(None, Content::Frame(frame, sent.to_vec())));
+    }
+
+    fn with_term(&self, message: Vec<u8>, term: Option<u64>) -> Vec<u8> {
+        let Some(payload) = message.get(PREFIX..).filter(|_| term.is_some()) else {
+            return message;
+        };
+        let payload = self.rules.with_term(payload.to_vec(), 0, term);
+        [&message[..1], &(payload.len() as u32).to_be_bytes(), &payload].concat()
+    }
+
+    /// What the other end reads of it now.
+    fn pass(&mut self, from: End, frame: Frame, sent: Vec<u8>) -> Vec<u8> {
+        match frame {
+            Frame::Headers { stream, fields, ends } => {
+                if from == End::Dialer && stream > self.last_stream {
+                    self.last_stream = stream;
+                    self.flows.0.iter_mut().for_each(|flow| flow.open(stream));
+                }
+                return self.flows[from].headers(stream, &fields, ends, sent);
+            }
+            Frame::Reset { stream } => {
+                self.flows[from.other()].close(stream);
+                return self.flows[from].reset(stream, sent);
+            }
+            Frame::WindowUpdate { stream, increment } => {
+                let (left, mut out) = (self.flows[from.other()].refill(stream, increment), vec![]);
+                if left > 0 {
+                    put_frame(&mut out, WINDOW_UPDATE, 0, stream, &left.to_be_bytes());
+                }
+                return out;
+            }
+            Frame::Settings { window } => {
+                self.in_step[from] = true;
+                window
+                    .into_iter()
+                    .for_each(|size| self.flows[from.other()].set_initial_window(size));
+            }
+            Frame::Data { .. } | Frame::Other => {}
+        }
+        sent
+    }
+}
+
+impl Framer for Grpc {
+    fn split(&mut self, from: End, bytes: &[u8]) -> Vec<Piece> {
+        let Some((mut reader, mut kept)) = self.readers[from].take() else {
+            return vec![piece(None, Content::Foreign(bytes.to_vec()))];
+        };
+        kept.extend(bytes);
+        let (mut rest, mut pieces) = (&kept[..], Vec::new());
+        loop {
+            match reader.read(rest) {
+                Scan::Whole((len, frame)) => {
+                    self.split_frame(from, frame, &rest[..len], &mut pieces);
+                    rest = &rest[len..];
+                }
+                Scan::Unfinished => break,
+                Scan::Foreign => {
+                    pieces.push(piece(None, Content::Foreign(rest.to_vec())));
+                    return pieces;
+                }
+            }
+        }
+        kept.drain(..kept.len() - rest.len());
+        self.readers[from] = Some((reader, kept));
+        pieces
+    }
+
+    fn give_up(&mut self, from: End) -> Vec<Piece> {
+        let kept = self.readers[from].take().map(|(_, kept)| kept).filter(|kept| !kept.is_empty());
+        kept.into_iter().map(|kept| piece(None, Content::Foreign(kept))).collect()
+    }
+
+    fn delay(&mut self, from: End, piece: &Piece) {
+        if let Some(Content::Data(data)) = piece.content.downcast_ref() {
+            self.flows[from].delay(data.stream);
+        }
+    }
+
+    fn deliver(&mut self, from: End, piece: Piece, fate: Fate, to: &mut Ends<Vec<u8>>) {
+        match content(piece) {
+            Content::Data(data) => {
+                let bytes = self.with_term(data.bytes, fate.term).repeat(fate.copies as usize);
+                self.flows[from].add(Data { bytes, ..data }, fate.late);
+            }
+            Content::Frame(frame, sent) => to[from.other()].extend(self.pass(from, frame, sent)),
+            Content::Foreign(bytes) => {
+                self.in_step[from] = false;
+                to[from.other()].extend(bytes);
+            }
+        }
+        for end in [End::Dialer, End::Listener].into_iter().filter(|end| self.in_step[*end]) {
+            self.flows[end].pump(&mut to[end.other()]);
+            self.flows[end.other()].pay_back(&mut to[end.other()]);
+        }
+    }
+}

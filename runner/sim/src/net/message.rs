@@ -1,0 +1,314 @@
+//! Connections that have a framer: their messages' points, and the faults that act on them.
+//!
+//! A message passes two gates, as it leaves its sender and as it reaches its receiver's host. A
+//! gate takes a step at a time before anything else runs, so that a caller can stop at a message
+//! and put a fault in its way. The steps are the same whether or not anyone looks.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use faultgate_corpus::scenario::{Edge, IoKind};
+
+use super::stream::{Phase, Stream};
+use super::wire::Segment;
+use crate::clock::SECOND;
+use crate::framer::{End, Ends, Fate, Framer, NewFramer, Piece};
+use crate::object::{IN, OUT, ObjectId};
+use crate::sim::Sim;
+use crate::spec::{Event, HostId, IoPoint};
+use crate::timers::Timer;
+
+/// How long a framer may keep an end's first bytes. A protocol that it mistakes for the start of a
+/// long message would otherwise wait for ever.
+const FIRST_PIECE_WITHIN: u64 = SECOND / 10;
+
+#[derive(Default)]
+pub struct Framing {
+    ports: Vec<(u16, Vec<HostId>, NewFramer)>,
+    gates: Vec<Gate>,
+}
+
+/// One end's share of a framed connection.
+pub struct Framed {
+    framer: Rc<RefCell<Box<dyn Framer>>>,
+    end: End,
+    /// Bytes that were sent and are not on the wire yet.
+    kept: usize,
+    made_piece: bool,
+    read: u64,
+    /// The messages in the inbox, each with what `read` will be after its last byte.
+    unread: VecDeque<(u64, Rc<str>)>,
+}
+
+pub struct Parcel {
+    piece: Piece,
+    fate: Fate,
+    delay: u64,
+    /// Whether the receiver's gate has seen it.
+    received: bool,
+}
+
+struct Gate {
+    socket: ObjectId,
+    host: HostId,
+    side: Side,
+    parcels: VecDeque<Parcel>,
+    /// Whether the next point has been reported.
+    announced: bool,
+}
+
+enum Side {
+    /// `filled` if the call used all the room that the socket had.
+    Send { passed: Vec<Parcel>, filled: bool },
+    /// `len` is the room that the parcels took up on the wire.
+    Receive { sender: ObjectId, len: usize },
+}
+
+impl Parcel {
+    fn new(piece: Piece) -> Self {
+        Self { piece, fate: Fate::UNTOUCHED, delay: 0, received: false }
+    }
+
+    fn kind(&self) -> Option<Rc<str>> {
+        self.piece.message.as_ref().map(|message| message.kind.clone())
+    }
+}
+
+impl Sim {
+    /// Frames the TCP connections that one of `hosts` opens to `port` of another, from now on.
+    pub fn frame(&mut self, port: u16, hosts: Vec<HostId>, new: NewFramer) {
+        self.network.framing.ports.push((port, hosts, new));
+    }
+
+    pub(super) fn attach_framer(&mut self, dialer: ObjectId, accepted: ObjectId, port: u16) {
+        let Some(from) = self.objects.get(dialer).map(|object| object.host) else { return };
+        let to = self.objects[accepted].host;
+        let found = self.network.framing.ports.iter().find(|(framed, hosts, _)| {
+            *framed == port && from != to && hosts.contains(&from) && hosts.contains(&to)
+        });
+        let Some(framer) = found.map(|(.., new)| Rc::new(RefCell::new(new()))) else { return };
+        for (id, end) in [(dialer, End::Dialer), (accepted, End::Listener)] {
+            if let Ok(stream) = self.stream_mut(id) {
+                let (framer, unread) = (framer.clone(), VecDeque::new());
+                let framed = Framed { framer, end, kept: 0, made_piece: false, read: 0, unread };
+                stream.framed = Some(Box::new(framed));
+            }
+        }
+    }
+
+    pub(crate) fn framed(&self, id: ObjectId) -> Option<&Framed> {
+        self.stream(id)?.framed.as_deref()
+    }
+
+    fn framed_mut(&mut self, id: ObjectId) -> Option<&mut Framed> {
+        self.stream_mut(id).ok()?.framed.as_deref_mut()
+    }
+
+    pub(crate) fn send_framed(&mut self, id: ObjectId, bytes: &[u8], filled: bool) {
+        let Some(framed) = self.framed_mut(id).filter(|_| !bytes.is_empty()) else { return };
+        let pieces = framed.framer.borrow_mut().split(framed.end, bytes);
+        framed.made_piece |= !pieces.is_empty();
+        let begins = !framed.made_piece && framed.kept == 0;
+        framed.kept += bytes.len();
+        if begins {
+            self.timers.set(self.now + FIRST_PIECE_WITHIN, Timer::FirstPiece(id));
+        }
+        let side = Side::Send { passed: Vec::new(), filled };
+        self.open_gate(id, side, pieces.into_iter().map(Parcel::new).collect());
+    }
+
+    /// The wire that they came on waits until they have passed.
+    pub(super) fn receive_framed(
+        &mut self,
+        sender: ObjectId,
+        id: ObjectId,
+        parcels: Vec<Parcel>,
+        len: usize,
+    ) {
+        self.open_gate(id, Side::Receive { sender, len }, parcels.into());
+    }
+
+    pub(crate) fn receive_late(&mut self, id: ObjectId, parcel: Parcel) {
+        if let Some(stream) = self.stream(id).filter(|stream| !stream.read_closed) {
+            self.receive_framed(stream.peer, id, vec![parcel], 0);
+        }
+    }
+
+    fn open_gate(&mut self, socket: ObjectId, side: Side, parcels: VecDeque<Parcel>) {
+        let host = self.objects[socket].host;
+        self.network.framing.gates.push(Gate { socket, host, side, parcels, announced: false });
+    }
+
+    /// Takes a gate to its next point or to its end. False if none has anything to do.
+    pub(crate) fn work_gates(&mut self) -> bool {
+        // A sender that was paused before its message has not sent it.
+        let works = |gate: &Gate| {
+            matches!(gate.side, Side::Receive { .. }) || !self.hosts[gate.host.0].paused
+        };
+        let Some(at) = self.network.framing.gates.iter().position(works) else { return false };
+        let mut gate = self.network.framing.gates.remove(at);
+        let stands = match gate.side {
+            Side::Send { .. } => self.pass_out(&mut gate),
+            Side::Receive { sender, len } => self.pass_in(&mut gate, sender, len),
+        };
+        if stands {
+            self.network.framing.gates.insert(at, gate);
+        }
+        true
+    }
+
+    /// Says whether the gate stands at a point.
+    fn pass_out(&mut self, gate: &mut Gate) -> bool {
+        let Gate { socket, host, side: Side::Send { passed, filled }, parcels, announced } = gate
+        else {
+            return false;
+        };
+        if self.stream(*socket).is_none_or(|stream| stream.phase != Phase::Open) {
+            return false;
+        }
+        let report =
+            |sim: &mut Self, edge, kind| sim.report_message(*host, edge, IoKind::Send, kind);
+        let plain = passed.iter().chain(&*parcels).all(|parcel| parcel.piece.message.is_none());
+        if plain && !std::mem::replace(announced, true) && report(self, Edge::Before, None) {
+            return true;
+        }
+        while let Some(parcel) = parcels.front_mut() {
+            if let Some(message) = &parcel.piece.message {
+                if !std::mem::replace(announced, true) && report(self, Edge::Before, parcel.kind())
+                {
+                    return true;
+                }
+                *announced = false;
+                parcel.delay = self.tamper(*host, IoKind::Send, message, &mut parcel.fate);
+            }
+            passed.extend(parcels.pop_front());
+        }
+        if plain {
+            report(self, Edge::After, None);
+        }
+        for kind in passed.iter().filter_map(Parcel::kind) {
+            report(self, Edge::After, Some(kind));
+        }
+        if let Some(framed) = self.framed_mut(*socket).filter(|_| !passed.is_empty()) {
+            let len = std::mem::take(&mut framed.kept);
+            self.send_segment(*socket, Segment::Parcels(std::mem::take(passed), len));
+        } else if *filled {
+            // What the framer keeps takes no room, and the rest of the message has to follow it.
+            self.notify(*socket, OUT);
+        }
+        false
+    }
+
+    /// Says whether the gate stands at a point.
+    fn pass_in(&mut self, gate: &mut Gate, sender: ObjectId, len: usize) -> bool {
+        let Gate { socket, host, parcels, announced, .. } = gate;
+        while let Some(parcel) = parcels.front_mut()
+            && self.stream(*socket).is_some_and(|stream| stream.phase == Phase::Open)
+        {
+            if let Some(message) = &parcel.piece.message
+                && (parcel.fate.copies > 0 && parcel.delay == 0 && !parcel.received)
+            {
+                if !std::mem::replace(announced, true)
+                    && self.report_message(*host, Edge::Before, IoKind::Receive, parcel.kind())
+                {
+                    return true;
+                }
+                (*announced, parcel.received) = (false, true);
+                parcel.delay = self.tamper(*host, IoKind::Receive, message, &mut parcel.fate);
+            }
+            parcels.pop_front().into_iter().for_each(|parcel| self.hand_over(*socket, parcel));
+        }
+        self.free_room(sender, len);
+        self.advance_wire(sender);
+        false
+    }
+
+    fn hand_over(&mut self, id: ObjectId, mut parcel: Parcel) {
+        let Some(Stream { framed: Some(framed), peer, .. }) = self.stream(id) else { return };
+        let (framer, from, peer) = (framed.framer.clone(), framed.end.other(), *peer);
+        if parcel.delay > 0 && parcel.fate.copies > 0 {
+            if !std::mem::replace(&mut parcel.fate.late, true) {
+                framer.borrow_mut().delay(from, &parcel.piece);
+            }
+            let due = self.now.saturating_add(std::mem::take(&mut parcel.delay));
+            self.timers.set(due, Timer::Late(id, Box::new(parcel)));
+            return;
+        }
+        let (kind, mut to) = (parcel.kind(), Ends::default());
+        framer.borrow_mut().deliver(from, parcel.piece, parcel.fate, &mut to);
+        let kinds = kind.into_iter().cycle().take(parcel.fate.copies as usize);
+        self.fill_inbox(id, &to[from.other()], kinds);
+        if self.stream(peer).is_some_and(|stream| !stream.read_closed) {
+            self.fill_inbox(peer, &to[from], std::iter::empty());
+        }
+    }
+
+    fn fill_inbox(&mut self, id: ObjectId, bytes: &[u8], kinds: impl Iterator<Item = Rc<str>>) {
+        if let Ok(Stream { framed: Some(framed), inbox, .. }) = self.stream_mut(id)
+            && !bytes.is_empty()
+        {
+            inbox.extend(bytes);
+            framed.unread.extend(kinds.map(|kind| (framed.read + inbox.len() as u64, kind)));
+            self.notify(id, IN);
+        }
+    }
+
+    /// Whether a read would take part of a message, whose points stand in for the read's own.
+    pub(crate) fn has_unread_message(&self, id: ObjectId) -> bool {
+        self.framed(id).is_some_and(|framed| !framed.unread.is_empty())
+    }
+
+    /// Reports the messages whose last bytes a thread has just read.
+    pub(crate) fn read_framed(&mut self, id: ObjectId, len: usize) {
+        let host = self.objects[id].host;
+        self.framed_mut(id).into_iter().for_each(|framed| framed.read += len as u64);
+        while let Some(Framed { read, unread, .. }) = self.framed_mut(id)
+            && let Some((_, kind)) = unread.pop_front_if(|(end, _)| end <= read)
+        {
+            self.report_message(host, Edge::After, IoKind::Receive, Some(kind));
+        }
+    }
+
+    pub(crate) fn doubt_framer(&mut self, id: ObjectId) {
+        if self.framed(id).is_some_and(|framed| !framed.made_piece) {
+            self.send_unfinished(id);
+        }
+    }
+
+    pub(super) fn send_unfinished(&mut self, id: ObjectId) {
+        let open = self.stream(id).filter(|stream| stream.phase == Phase::Open);
+        if let Some(segment) = open.and_then(|stream| self.unfinished(id, stream)) {
+            self.send_segment(id, segment);
+        }
+    }
+
+    /// The start of a message that will not be finished, which TCP would have carried all the same.
+    pub(super) fn unfinished(&self, id: ObjectId, stream: &Stream) -> Option<Segment> {
+        // Pieces that were stopped at the gate come before it in the stream.
+        let stopped = |gate: &Gate| {
+            gate.socket == id && matches!(gate.side, Side::Send { .. }) && !gate.parcels.is_empty()
+        };
+        let framed = stream.framed.as_ref()?;
+        if self.network.framing.gates.iter().any(stopped) {
+            return None;
+        }
+        let pieces = framed.framer.borrow_mut().give_up(framed.end);
+        let parcels: Vec<_> = pieces.into_iter().map(Parcel::new).collect();
+        (!parcels.is_empty()).then_some(Segment::Parcels(parcels, 0))
+    }
+
+    fn report_message(
+        &mut self,
+        host: HostId,
+        edge: Edge,
+        kind: IoKind,
+        message: Option<Rc<str>>,
+    ) -> bool {
+        let reports = self.hosts[host.0].reports_io;
+        if reports {
+            self.events.push_back(Event::Io(IoPoint { host, edge, kind, file: None, message }));
+        }
+        reports
+    }
+}
