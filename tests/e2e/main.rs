@@ -2,6 +2,8 @@
 
 mod campaigns;
 mod check;
+mod corpus;
+mod coverage;
 mod driver;
 mod etcd;
 mod faults;
@@ -9,6 +11,8 @@ mod fetch;
 mod fidelity;
 mod isolation;
 mod keys;
+mod phases;
+mod points;
 mod raft;
 mod support;
 #[path = "../systems/mod.rs"]

@@ -95,7 +95,7 @@ pub fn exec(
                     Stream::Out => {
                         io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())
                     }
-                    Stream::Err => io::stderr().write_all(&bytes),
+                    Stream::Err | Stream::Reports { .. } => io::stderr().write_all(&bytes),
                 };
                 if passed.is_err() {
                     return Ok(finish(&sim, ExitStatus::Signal(SIGPIPE), captured));

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use crate::net::Socket;
 use crate::sim::Sim;
-use crate::spec::{Abort, GuestId, HostId, Stream};
+use crate::spec::{Abort, GuestId, HostId, REPORT_FILE, Stream};
 use crate::syscall::pipe::End;
 use crate::task::{Pid, Tid, Wait};
 use crate::timers::TickerId;
@@ -73,6 +73,12 @@ pub struct OpenFile {
     pub is_directory: bool,
     /// A directory's entries as `getdents64` gives them, in a fixed order.
     pub listing: Vec<Vec<u8>>,
+}
+
+impl OpenFile {
+    pub fn takes_reports(&self) -> bool {
+        &*self.path == REPORT_FILE
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use crate::os::sandbox::{self, bind, mount_new, restrict};
 use crate::os::{GUEST_ID, vdso::ClockPage};
-use crate::spec::{Abort, DATA_DIR, Spec};
+use crate::spec::{Abort, DATA_DIR, REPORT_FILE, Spec};
 
 /// Where guests find the vDSO's file.
 pub const CLOCK_FILE: &str = "/dev/faultgate";
@@ -29,6 +29,10 @@ pub fn root_of(host: &str) -> PathBuf {
 
 pub fn disk_of(host: &str) -> PathBuf {
     Path::new(DISKS).join(host)
+}
+
+pub fn reports_of(host: &str) -> PathBuf {
+    disk_of(host).join("reports")
 }
 
 pub fn config_of(host: &str) -> PathBuf {
@@ -102,6 +106,7 @@ fn template(spec: &Spec, sources: &[PathBuf]) -> io::Result<()> {
         ("/sys/devices/system/cpu/possible", "0\n".into()),
         ("/sys/devices/system/cpu/present", "0\n".into()),
         (CLOCK_FILE, String::new()),
+        (REPORT_FILE, String::new()),
     ];
     for (path, text) in files {
         fs::write(at(path.as_ref())?, text)?;
@@ -148,6 +153,9 @@ fn host_root(spec: &Spec, host: &str) -> io::Result<()> {
     bind("/proc".as_ref(), &root.join("proc"))?;
     restrict(&root, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID)?;
     bind(CLOCK.as_ref(), &under(&root, CLOCK_FILE))?;
+    // A real file, so that it can be opened, cut, locked and synced in any way.
+    fs::write(reports_of(host), "")?;
+    bind(&reports_of(host), &under(&root, REPORT_FILE))?;
     for (dir, seen_at) in SCRATCH_DIRS.into_iter().chain([("data", DATA_DIR)]) {
         fs::create_dir(disk.join(dir))?;
         bind(&disk.join(dir), &under(&root, seen_at))?;

@@ -6,11 +6,14 @@ use std::fmt::Write;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::history::{Event, EventKind, Recovery, Replica, Run, Status};
 use faultgate_corpus::point::Point;
+use faultgate_corpus::toml_file::printable;
 use faultgate_corpus::{NodeId, VirtualTime};
 use faultgate_sim::{Abort, GuestId, Stream};
 use faultgate_workload::Phase;
 use regex::Regex;
 use serde::de::DeserializeOwned;
+
+use super::reports::{self, Reports};
 
 /// All that one scenario's guests may print.
 const MOST_OUTPUT: usize = 32 << 20;
@@ -42,6 +45,7 @@ pub struct Recorder<'a> {
     pub logs: BTreeMap<String, String>,
     pub timeline: Vec<(VirtualTime, String)>,
     pub witnessed: BTreeSet<String>,
+    pub reports: Reports,
     pub attempted: u32,
     pub acknowledged: u32,
     /// What the current `replicas` process has printed.
@@ -58,6 +62,10 @@ pub struct Recorder<'a> {
 
 fn pattern(text: &str) -> Result<Regex, Abort> {
     Regex::new(text).map_err(|error| Abort::CannotStart(error.to_string()))
+}
+
+fn is_report((_, stream): &(GuestId, Stream)) -> bool {
+    matches!(stream, Stream::Reports { .. })
 }
 
 pub fn shorten(line: &str) -> String {
@@ -84,6 +92,7 @@ impl<'a> Recorder<'a> {
             logs: BTreeMap::new(),
             timeline: Vec::new(),
             witnessed: BTreeSet::new(),
+            reports: Reports::default(),
             attempted: 0,
             acknowledged: 0,
             replicas: BTreeMap::new(),
@@ -111,7 +120,8 @@ impl<'a> Recorder<'a> {
         self.printed += bytes.len();
         if self.printed > MOST_OUTPUT {
             let host = &self.speakers[&guest].0;
-            return Err(Abort::Inconclusive(format!("guests printed over 32 MiB, last on {host}")));
+            let why = format!("guests printed over 32 MiB of logs and reports, last on {host}");
+            return Err(Abort::Inconclusive(why));
         }
         let buffer = self.unfinished.entry((guest, stream)).or_default();
         buffer.extend(bytes);
@@ -127,16 +137,59 @@ impl<'a> Recorder<'a> {
     }
 
     /// Takes the last lines of a guest that ended without finishing them.
-    pub fn flush(&mut self, at: VirtualTime, guest: GuestId) -> Result<Vec<Heard>, Abort> {
+    pub fn flush(
+        &mut self,
+        at: VirtualTime,
+        guest: GuestId,
+        killed: bool,
+    ) -> Result<Vec<Heard>, Abort> {
         let mut heard = Vec::new();
-        for stream in [Stream::Out, Stream::Err] {
-            if let Some(rest) =
-                self.unfinished.remove(&(guest, stream)).filter(|rest| !rest.is_empty())
-            {
-                self.line(at, guest, stream, &String::from_utf8_lossy(&rest), &mut heard)?;
+        let rests: Vec<_> = self.unfinished.extract_if(.., |(of, _), _| *of == guest).collect();
+        // Reports come first, as nothing wrong in another stream may hide one.
+        let (reports, others): (Vec<_>, _) = rests.into_iter().partition(|(key, _)| is_report(key));
+        for ((_, stream), rest) in reports.into_iter().chain(others) {
+            let line = String::from_utf8_lossy(&rest);
+            let cut = killed && is_report(&(guest, stream)) && reports::is_cut_short(&line);
+            if !line.is_empty() && !cut {
+                self.line(at, guest, stream, &line, &mut heard)?;
             }
         }
         Ok(heard)
+    }
+
+    /// Takes the reports that still lack the end of their line when the scenario ends.
+    pub fn finish(&mut self, at: VirtualTime) -> Result<(), Abort> {
+        self.unfinished.retain(|key, _| is_report(key));
+        while let Some((&(guest, _), _)) = self.unfinished.first_key_value() {
+            self.flush(at, guest, true)?;
+        }
+        self.reports.complaint.take().map_or(Ok(()), |why| Err(Abort::Inconclusive(why)))
+    }
+
+    fn report(
+        &mut self,
+        at: VirtualTime,
+        guest: GuestId,
+        line: &str,
+        heard: &mut Vec<Heard>,
+    ) -> Result<(), Abort> {
+        let (host, speaker) = self.speakers[&guest].clone();
+        for name in self.reports.read(at, &host, line)? {
+            // Apart from the host's log, whose last line is part of a crash's symptom.
+            let log = self.logs.entry(format!("{host}-points")).or_default();
+            let _ = writeln!(log, "{:.6} {}", at.as_secs_f64(), printable(&name));
+            self.witness(&name);
+            if let Speaker::Node(node) = speaker {
+                heard.push(Heard::Point(node, Point::Named(name.into())));
+            }
+        }
+        Ok(())
+    }
+
+    fn witness(&mut self, text: &str) {
+        for (name, _) in self.witnesses.extract_if(.., |(_, witness)| witness.is_match(text)) {
+            self.witnessed.insert(name.clone());
+        }
     }
 
     fn line(
@@ -147,8 +200,12 @@ impl<'a> Recorder<'a> {
         line: &str,
         heard: &mut Vec<Heard>,
     ) -> Result<(), Abort> {
+        if is_report(&(guest, stream)) {
+            return self.report(at, guest, line, heard);
+        }
         let (host, speaker) = &self.speakers[&guest];
-        let protocol = stream == Stream::Out && !line.trim().is_empty();
+        let protocol =
+            stream == Stream::Out && !line.trim().is_empty() && !reports::is_greeting(line);
         match *speaker {
             Speaker::Probe if protocol => {
                 let status: Status = parse(host, line)?;
@@ -202,9 +259,7 @@ impl<'a> Recorder<'a> {
         if self.panics.iter().any(|panic| panic.is_match(line)) {
             heard.push(Heard::Panic(node, shorten(line)));
         }
-        for (name, _) in self.witnesses.extract_if(.., |(_, witness)| witness.is_match(line)) {
-            self.witnessed.insert(name.clone());
-        }
+        self.witness(line);
         heard.push(Heard::Point(node, Point::Log(line.to_owned().into())));
     }
 

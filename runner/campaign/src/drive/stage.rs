@@ -142,8 +142,9 @@ impl<'a> Stage<'a> {
 
 fn command(argv: Vec<String>, env: impl IntoIterator<Item = (String, String)>) -> Command {
     let base = [("PATH", "/app:/usr/local/bin:/usr/bin:/bin"), ("LD_LIBRARY_PATH", "/app/lib")];
+    let base = base.into_iter().chain(super::reports::ENV);
     let base = base.map(|(name, value)| (name.to_owned(), value.to_owned()));
-    Command { argv, env: base.into_iter().chain(env).collect(), ..Command::default() }
+    Command { argv, env: base.chain(env).collect(), ..Command::default() }
 }
 
 fn bad(error: template::TemplateError) -> Abort {

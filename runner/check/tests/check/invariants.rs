@@ -137,6 +137,32 @@ fn a_crash_is_known_by_its_template() {
 }
 
 #[test]
+fn every_failed_assertion_is_a_break_whatever_the_budget() {
+    use faultgate_corpus::history::{Assertion, Violation};
+
+    let run = |assertions: &[(&str, Option<u64>)]| {
+        let violation = |at| Violation {
+            at: VirtualTime(at),
+            host: "n1".into(),
+            unreachable: false,
+            context: String::new(),
+        };
+        let assertions = assertions.iter().map(|(message, at)| {
+            (message.to_string(), Assertion { goal: None, failed: at.map(violation) })
+        });
+        Run { assertions: assertions.collect(), ..run_of(Vec::new()) }
+    };
+    unknown(judged(Assertions, &run(&[])), "no program declared");
+    assert_eq!(judged(Assertions, &run(&[("sorted", None)])), Outcome::Holds);
+
+    let run = run(&[("term 3", Some(2)), ("term 4", Some(3)), ("x\n", Some(1)), ("y", None)]);
+    let starved = Invariant { budget: Some(0), ..Default::default() };
+    let Outcome::Broken(first) = judge(Assertions, &starved, &run) else { panic!("not broken") };
+    let symptoms: Vec<_> = [&first].into_iter().chain(&first.also).map(|b| &b.symptom).collect();
+    assert_eq!(symptoms, ["failed assertion: x", "failed assertion: term #"]);
+}
+
+#[test]
 fn every_invariant_honours_its_budget() {
     let run = Run {
         history: events("0 did write 1; 0 did add 1; 0 did members [1]"),

@@ -88,6 +88,11 @@ pub fn ioctl(sim: &mut Sim, call: &Call) -> Answer {
         (libc::FIOCLEX | libc::FIONCLEX, _) | (libc::FIONREAD | libc::FIONBIO, Kind::File(_)) => {
             return Ok(Reply::Native);
         }
+        // How musl tells a terminal, to which alone it flushes each line.
+        (libc::TIOCGWINSZ, Kind::File(file)) if file.takes_reports() => {
+            call.memory.put_words(call.args[2], [0])?;
+            return OK;
+        }
         (libc::FIONBIO, _) => {
             object.nonblocking = call.memory.int(call.args[2])? != 0;
             return OK;

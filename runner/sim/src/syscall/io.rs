@@ -5,9 +5,10 @@ use std::io::BufRead;
 use super::{Answer, Call, Reply, Trouble, fail, file, give, pipe, socket_io};
 use crate::object::{IN, Kind, OUT, ObjectId, Place};
 use crate::os::memory::{Errno, Memory};
+use crate::os::status_flags;
 use crate::signal::SigInfo;
 use crate::sim::Sim;
-use crate::spec::Event;
+use crate::spec::{Event, GuestId, Stream};
 use crate::task::Wait;
 
 /// The most that one call moves to or from something that is not a connection or a pipe.
@@ -101,6 +102,15 @@ impl Sim {
         }
     }
 
+    /// The writer stands still until the caller has seen the bytes.
+    fn output(&mut self, guest: GuestId, stream: Stream, buffers: &Buffers) -> Answer {
+        let bytes = buffers.gather(0, LARGEST_TRANSFER)?;
+        let len = bytes.len();
+        self.trace.bytes(&bytes);
+        self.events.push_back(Event::Output { guest, stream, bytes });
+        give(len)
+    }
+
     pub(super) fn random_bytes(&mut self, buffers: &Buffers) -> Answer {
         let mut bytes = vec![0; buffers.len().min(LARGEST_TRANSFER)];
         self.entropy.fill(&mut bytes);
@@ -154,18 +164,19 @@ pub fn write(sim: &mut Sim, call: &Call) -> Answer {
     let offset =
         matches!(call.number, libc::SYS_pwrite64 | libc::SYS_pwritev).then_some(call.args[3]);
     match &mut sim.objects[id].kind {
+        Kind::File(file) if file.takes_reports() => {
+            if status_flags(&file.handle)? & libc::O_ACCMODE == libc::O_RDONLY {
+                return fail(libc::EBADF);
+            }
+            let guest = sim.processes[call.pid].guest;
+            sim.output(guest, Stream::Reports { process: call.pid }, &buffers)
+        }
         Kind::File(file) if file.place == Place::Elsewhere => Ok(Reply::Native),
         Kind::File(_) => file::write(sim, call, id, &buffers, offset),
         _ if offset.is_some() => fail(libc::ESPIPE),
         Kind::Socket(_) => socket_io::send(sim, call, id, &buffers, 0, None),
         Kind::Random => give(buffers.len()),
-        &mut Kind::Console { guest, stream } => {
-            let bytes = buffers.gather(0, LARGEST_TRANSFER)?;
-            let len = bytes.len();
-            sim.trace.bytes(&bytes);
-            sim.events.push_back(Event::Output { guest, stream, bytes });
-            give(len)
-        }
+        &mut Kind::Console { guest, stream } => sim.output(guest, stream, &buffers),
         &mut Kind::Pipe(end) => pipe::write(sim, call, (id, end), &buffers),
         Kind::Counter { value, .. } => {
             let word = buffers.gather(0, 8)?.try_into().map_err(|_| Errno(libc::EINVAL))?;

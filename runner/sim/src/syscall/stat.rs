@@ -15,6 +15,8 @@ use crate::sim::Sim;
 
 const HERE: u64 = libc::AT_FDCWD as u64;
 const BLOCK: u64 = 4096;
+/// The device number of `/dev/pts/0`.
+const TERMINAL: u64 = 136 << 8;
 
 /// The kernel's `struct stat`, as words.
 #[derive(Clone, Copy)]
@@ -98,8 +100,13 @@ impl Sim {
             if on_disk { real.0[2].saturating_sub(disk.hidden_links(real.inode())) } else { 1 };
         let size = if real.kind() == libc::S_IFDIR { BLOCK } else { real.size() };
         let owner = if on_disk { u64::from(GUEST_ID) } else { 0 };
-        let (inode, mode) =
-            (self.virtual_inode(real.device(), real.inode()), u64::from(real.mode()));
+        // glibc flushes each line only to a terminal, and a crash must lose no report.
+        let (mode, special) = match on_disk && real.inode() == self.hosts[call.host.0].report_inode
+        {
+            true => (real.mode() & !libc::S_IFMT | libc::S_IFCHR, TERMINAL),
+            false => (real.mode(), real.0[5]),
+        };
+        let (inode, mode) = (self.virtual_inode(real.device(), real.inode()), u64::from(mode));
         let blocks = size.div_ceil(BLOCK) * (BLOCK / 512);
         let mut words = [0; 18];
         words[..9].copy_from_slice(&[
@@ -108,7 +115,7 @@ impl Sim {
             links,
             mode | owner << 32,
             owner,
-            real.0[5],
+            special,
             size,
             BLOCK,
             blocks,
