@@ -58,9 +58,16 @@ pub enum Relevance {
 
 crate::text_form::display_as_in_files!(Relevance);
 
+impl Comparison {
+    /// With a margin, since `noise` is the most of only a few runs.
+    fn is_above_noise(&self) -> bool {
+        self.change > self.noise.saturating_mul(2).saturating_add(4)
+    }
+}
+
 impl Edge {
     pub fn relevance(&self) -> Relevance {
-        let above = self.observations.iter().filter(|seen| seen.change > seen.noise).count();
+        let above = self.observations.iter().filter(|seen| seen.is_above_noise()).count();
         match self.observations.len() {
             all if above >= TO_ACCUSE && 2 * above > all => Relevance::Relevant,
             all if all >= TO_EXCUSE => Relevance::Irrelevant,

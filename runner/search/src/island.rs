@@ -1,16 +1,32 @@
 //! An island: one independent search, which advances by generations.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::fault::Family;
 use faultgate_corpus::feedback::{Feedback, Watch};
 use faultgate_corpus::model::Model;
+use faultgate_corpus::point::Point;
 use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::Facts;
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, Rng, Seed};
 
+use crate::exhaustive::Exhaustive;
+use crate::guided::{Guided, Mutation, key};
+use crate::setups::{self, Ranking};
+use crate::survey::{Reach, Survey};
+
+/// A generation is a sixteenth of the scenarios so far, within these bounds. Early results change
+/// the most, and large generations keep many cores busy.
+const GENERATION: (u32, u32) = (2, 32);
+/// An island stops once this many scenarios, and as many as came before them, have added nothing.
+const PATIENCE: u32 = 200;
+/// Tests of a value under a family that count as progress: the most that a shipped policy wants.
+const TESTS: u32 = 10;
+/// Scenarios from the corpus that an island runs to build on.
+const CORPUS_SEEDS: usize = 4;
 /// An island gets at most this many scenarios.
 const ISLAND: u32 = 1_000;
 
@@ -60,40 +76,215 @@ pub struct Harvest {
     pub seeds: Vec<Scenario>,
 }
 
+/// Why a scenario was proposed.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Survey,
+    Mutant(Mutation),
+    Other,
+}
+
 pub struct Island<'a> {
     brief: Brief<'a>,
+    budget: u32,
+    profile: Profile<'a>,
     rng: Rng,
-    left: u32,
+    guided: Guided<'a>,
+    exhaustive: (Exhaustive, u64),
+    survey: Survey<'a>,
+    ranking: Ranking,
+    /// Scenarios that are due before any other.
+    queue: VecDeque<Scenario>,
+    pending: Vec<(Scenario, Purpose)>,
+    ran: u32,
+    surveyed: u32,
+    /// How many had run when one last added anything.
+    progress: u32,
+    /// The code that the first fault-free runs reached, which no later run watches.
+    known_code: Option<BTreeSet<u32>>,
+    /// What fault-free runs reached, and what only others did.
+    calm: BTreeSet<Covered>,
+    calm_reach: Reach,
+    coverage: BTreeSet<Covered>,
+    tests: BTreeMap<(usize, u64, Family), u32>,
 }
 
 impl<'a> Island<'a> {
+    /// # Panics
+    /// If the campaign allows no fault, which planning refuses.
     pub fn new(brief: Brief<'a>, index: usize) -> Self {
-        let left = island_budgets(brief.budget)[index];
-        Self { brief, rng: Rng::new(brief.seed.derive("island", index as u64)), left }
+        let Brief { campaign, strategy, .. } = brief;
+        let seed = brief.seed.derive("island", index as u64);
+        let profile = || Profile::of(campaign).expect("the campaign was planned");
+        let mut rng = Rng::new(seed);
+        let mut queue = VecDeque::new();
+        // At least two, to see some of what varies with the seed alone.
+        let configs = setups::spanning(campaign);
+        for config in configs.iter().cycle().take(configs.len().max(2)) {
+            for workload in setups::workloads(campaign) {
+                let (seed, config) = (Seed(rng.next_u64()), config.clone());
+                queue.push_back(Scenario { seed, config, steps: Vec::new(), workload, size: None });
+            }
+        }
+        let budgets = island_budgets(brief.budget);
+        queue.truncate((budgets[index] as usize / 4).max(1));
+        if matches!(strategy, Strategy::Guided | Strategy::NoModel) {
+            let own = brief.seeds.iter().skip(index).step_by(budgets.len());
+            queue.extend(
+                own.take(CORPUS_SEEDS.min(budgets[index] as usize / 10))
+                    .map(|seed| Scenario { size: None, ..seed.clone() }),
+            );
+        }
+        Self {
+            brief,
+            budget: budgets[index],
+            survey: Survey::new(campaign, profile().families(), brief.model, brief.origin),
+            guided: Guided::new(campaign, profile(), Rng::new(seed.derive("guided", 0))),
+            exhaustive: (Exhaustive::default(), rng.next_u64()),
+            profile: profile(),
+            rng,
+            ranking: Ranking::default(),
+            queue,
+            pending: Vec::new(),
+            ran: 0,
+            surveyed: 0,
+            progress: 0,
+            known_code: None,
+            calm: BTreeSet::new(),
+            calm_reach: Reach::new(),
+            coverage: BTreeSet::new(),
+            tests: BTreeMap::new(),
+        }
     }
 
     /// The next generation, which [`Self::learn`] has to hear of before another is asked for.
     pub fn propose(&mut self) -> Result<Generation, Stopped> {
-        let campaign = self.brief.campaign;
-        let profile = Profile::of(campaign).filter(|_| self.left > 0).ok_or(Stopped::Budget)?;
-        let size = self.left.min(4);
-        self.left -= size;
-        let draw = |_| {
-            let steps = profile.draw(&mut self.rng);
-            Scenario {
-                seed: Seed(self.rng.next_u64()),
-                config: campaign.baseline(),
-                steps,
-                workload: None,
+        let learns = matches!(self.brief.strategy, Strategy::Guided | Strategy::NoModel);
+        if self.ran >= self.budget {
+            return Err(Stopped::Budget);
+        } else if learns && self.ran - self.progress >= PATIENCE.max(self.progress) {
+            return Err(Stopped::Saturated);
+        }
+        let baselines = self.queue.iter().take_while(|scenario| scenario.steps.is_empty()).count();
+        let usual = (self.ran / 16).clamp(GENERATION.0, GENERATION.1) & !1;
+        let size = if baselines > 0 { baselines as u32 } else { usual };
+        for _ in 0..size.min(self.budget - self.ran) {
+            let next = self.next();
+            self.pending.push(next);
+            self.ran += 1;
+        }
+        Ok(Generation {
+            scenarios: self.pending.iter().map(|(scenario, _)| scenario.clone()).collect(),
+            watch: Some(Watch { known_code: self.known_code.clone().unwrap_or_default() }),
+        })
+    }
+
+    fn next(&mut self) -> (Scenario, Purpose) {
+        let (Brief { campaign, strategy, .. }, rng) = (self.brief, &mut self.rng);
+        if let Some(scenario) = self.queue.pop_front() {
+            return (scenario, Purpose::Other);
+        }
+        if strategy == Strategy::Exhaustive {
+            let (order, offset) = &mut self.exhaustive;
+            if let Some(scenario) = order.next((campaign, &self.profile), *offset, rng) {
+                return (scenario, Purpose::Other);
             }
-        };
-        Ok(Generation { scenarios: (0..size).map(draw).collect(), watch: Some(Watch::default()) })
+        }
+        if matches!(strategy, Strategy::Random | Strategy::Exhaustive) {
+            let (config, steps) = (setups::uniform(campaign, rng), self.profile.draw(rng));
+            let workload = rng.pick(&setups::workloads(campaign)).clone();
+            return (
+                Scenario { seed: Seed(rng.next_u64()), config, steps, workload, size: None },
+                Purpose::Other,
+            );
+        }
+        // The survey repeats its schedules, so it finds few bugs. It starts once the shallow ones
+        // have had their chance, and takes the share that lets it settle within the budget.
+        let (start, cost) = (self.budget / 5, self.survey.cost() as u32);
+        let due =
+            self.ran.saturating_sub(start) * cost.clamp(start, 3 * start) / (4 * start).max(1);
+        if strategy == Strategy::Guided
+            && self.surveyed < due + u32::from(self.ran >= start && start > 0)
+            && let Some(scenario) = self.survey.next(&self.profile, rng)
+        {
+            self.surveyed += 1;
+            return (scenario, Purpose::Survey);
+        }
+        let (scenario, mutation) = self.guided.next(|rng| match strategy {
+            Strategy::NoModel => setups::uniform(campaign, rng),
+            _ => self.ranking.best(campaign, &self.survey.model.parameters(), rng),
+        });
+        (scenario, Purpose::Mutant(mutation))
     }
 
     /// Takes what the last generation's scenarios gave, in their order.
-    pub fn learn(&mut self, _results: Vec<(Facts, Option<Feedback>)>) {}
+    pub fn learn(&mut self, results: Vec<(Facts, Option<Feedback>)>) {
+        let (Brief { campaign, strategy, .. }, mut calm_code) = (self.brief, BTreeSet::new());
+        for ((scenario, purpose), (facts, feedback)) in
+            std::mem::take(&mut self.pending).into_iter().zip(results)
+        {
+            let feedback = feedback.unwrap_or_default();
+            let code = feedback.code.iter().copied().map(Covered::Code);
+            let reached = code.chain(feedback.logs.iter().cloned().map(Covered::Log));
+            let before = self.coverage.len();
+            if scenario.steps.is_empty() {
+                self.calm.extend(reached);
+                self.calm_reach.extend(reach(&feedback));
+                calm_code.extend(&feedback.code);
+                self.exhaustive.0.chart(campaign, &feedback);
+            } else if !facts.fired.is_empty() {
+                self.coverage.extend(reached.filter(|item| !self.calm.contains(item)));
+            }
+            let covered = self.coverage.len() - before;
+            if matches!(purpose, Purpose::Survey) {
+                self.survey.learn(&facts, reach(&feedback), &self.calm_reach);
+            }
+            let listens = match strategy {
+                Strategy::Guided | Strategy::NoModel => true,
+                Strategy::NoFeedback => scenario.steps.is_empty(),
+                Strategy::Random | Strategy::Exhaustive => false,
+            };
+            let mutation =
+                if let Purpose::Mutant(mutation) = purpose { Some(mutation) } else { None };
+            let new =
+                listens && self.guided.learn((&scenario, mutation), (&facts, &feedback), covered);
+            if self.count_tests(&scenario, &facts) || new {
+                self.progress = self.ran;
+            }
+        }
+        self.known_code.get_or_insert(calm_code);
+    }
+
+    /// Whether the run tested a value under a family that may still have been short of tests.
+    fn count_tests(&mut self, scenario: &Scenario, facts: &Facts) -> bool {
+        let fired = facts.fired.iter().filter(|_| facts.doubt().is_none());
+        let families: BTreeSet<_> = fired.map(|fired| fired.kind.family()).collect();
+        let mut short = false;
+        for (parameter, value) in
+            setups::setup_of(self.brief.campaign, scenario).into_iter().enumerate()
+        {
+            for &family in &families {
+                let tests = self.tests.entry((parameter, value, family)).or_default();
+                *tests += 1;
+                short |= *tests <= TESTS;
+            }
+        }
+        short
+    }
 
     pub fn harvest(self) -> Harvest {
-        Harvest { coverage: BTreeSet::new(), model: Model::default(), seeds: Vec::new() }
+        Harvest { coverage: self.coverage, model: self.survey.learned, seeds: self.guided.best() }
     }
+}
+
+/// What the model compares: code and I/O. Log lines stand in only where there is no code to watch,
+/// since a log level changes them and nothing else.
+fn reach(feedback: &Feedback) -> Reach {
+    let io =
+        feedback.landmarks.iter().filter(|landmark| matches!(landmark.point, Point::Io { .. }));
+    let logs = feedback.logs.iter().filter(|_| feedback.code.is_empty());
+    (feedback.code.iter().map(|place| u64::from(*place)))
+        .chain(io.map(|landmark| key((&landmark.point, &landmark.site))))
+        .chain(logs.map(key))
+        .collect()
 }

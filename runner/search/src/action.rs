@@ -1,0 +1,166 @@
+//! Actions: the faults that the search tells apart, and the instants at which each means most.
+
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::fault::{Family, Fault, FaultKind, Shape};
+use faultgate_corpus::feedback::{Landmark, Situation};
+use faultgate_corpus::point::Point;
+use faultgate_corpus::profile::Profile;
+use faultgate_corpus::scenario::{Edge, IoKind, Messages, Step, Target, Trigger};
+use faultgate_corpus::{Rng, VirtualTime};
+
+/// A fault without its exact amounts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Action {
+    pub kind: FaultKind,
+    pub variant: Variant,
+    /// It lasts about as long as the campaign allows, and not about as briefly.
+    pub long: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Variant {
+    Only,
+    Shape(Shape),
+    Forward,
+    Back,
+    /// The message at the point where it fires.
+    ThisMessage,
+    /// All messages of that one's type and direction.
+    ThisType,
+}
+
+impl Action {
+    /// All that a campaign allows.
+    pub fn all(campaign: &Campaign) -> Vec<Self> {
+        use FaultKind::*;
+        let mut all = Vec::new();
+        for kind in campaign.search_kinds() {
+            let shapes = [Shape::Full, Shape::Inbound, Shape::Outbound, Shape::Bridge];
+            let variants: Vec<_> = match kind.family() {
+                Family::Clock => vec![Variant::Forward, Variant::Back],
+                Family::Message => vec![Variant::ThisMessage, Variant::ThisType],
+                _ if kind == Partition => {
+                    let possible = if campaign.system.nodes < 3 { 3 } else { 4 };
+                    shapes[..possible].iter().copied().map(Variant::Shape).collect()
+                }
+                _ => vec![Variant::Only],
+            };
+            for variant in variants {
+                // Others only differ from their long selves in doing less.
+                let lengths: &[bool] = match kind {
+                    Crash | Partition | Pause => &[false, true],
+                    Reset | Wipe | Restart | PowerLoss | Blackout => &[false],
+                    TornWrite | IoError | DiskFull => &[false],
+                    _ => &[variant != Variant::ThisMessage],
+                };
+                all.extend(lengths.iter().map(|&long| Self { kind, variant, long }));
+            }
+        }
+        all
+    }
+
+    /// Its kind's share of the steps. Faults that lose state or messages have more cases than
+    /// those that only slow things, or that a node answers by stopping.
+    pub fn share(self) -> f64 {
+        use FaultKind::*;
+        match self.kind {
+            Crash | Partition => 4.0,
+            PowerLoss | Blackout | MessageDrop => 2.5,
+            ClockSkew | ClockJump | ClockDrift => 0.4,
+            _ => 1.0,
+        }
+    }
+
+    pub fn stops_node(self) -> bool {
+        self.kind.takes_node_down() || self.kind == FaultKind::Blackout
+    }
+
+    /// Whether one call sooner or later makes it another fault.
+    pub fn is_pointed(self) -> bool {
+        matches!(self.kind, FaultKind::Crash | FaultKind::PowerLoss | FaultKind::Blackout)
+            || matches!(self.kind.family(), Family::Disk | Family::Message)
+    }
+
+    /// How well it suits an instant, from 0 for not at all.
+    pub fn suits(self, landmark: &Landmark, situation: &Situation) -> f64 {
+        use FaultKind::*;
+        use IoKind::*;
+        if self.kind.takes_node_down() && !situation.may_stop {
+            return 0.0;
+        }
+        let (io, typed) = match &landmark.point {
+            Point::Io { edge, op, message, .. } => (Some((*edge, *op)), message.is_some()),
+            _ => (None, false),
+        };
+        match (self.kind, io) {
+            (kind, Some((Edge::Before, _))) if kind.family() == Family::Message => typed.into(),
+            (TornWrite, Some((Edge::Before, Sync))) => situation.dirty.into(),
+            (SlowSync, Some((Edge::Before, Sync))) => 1.0,
+            (IoError, Some((Edge::Before, Write | Sync | Rename))) => 1.0,
+            (DiskFull, Some((Edge::Before, Write))) => 1.0,
+            // Before one call is after the one before it.
+            (_, Some((Edge::Before, _))) => 0.0,
+            (kind, _) if matches!(kind.family(), Family::Disk | Family::Message) => 0.0,
+            // A crash matters where the disk has just changed, or where a promise was made.
+            (Crash, Some((_, Receive))) => 0.25,
+            (Crash, Some((_, Sync | Send))) => 0.6,
+            // With nothing unsynced a power loss is a crash. Speaking with it is the worst case.
+            (PowerLoss | Blackout, Some(_)) if !situation.dirty => 0.25,
+            (PowerLoss | Blackout, Some((_, Send))) => 2.0,
+            _ => 1.0,
+        }
+    }
+
+    /// A step of this action, for a trigger that waits for the point.
+    pub fn step(
+        self,
+        (campaign, profile): (&Campaign, &Profile),
+        (when, on): (Trigger, Target),
+        rng: &mut Rng,
+    ) -> Step {
+        // Of two amounts the larger: a fault that is too slight shows nothing.
+        let draws = [(); 2].map(|()| profile.fault(rng, &[self.kind]));
+        let fault = draws.into_iter().max_by_key(|fault| amount(*fault)).expect("there are two");
+        let sign = if self.variant == Variant::Back { -1 } else { 1 };
+        let fault = match (fault, self.variant) {
+            (_, Variant::Shape(shape)) => Fault::Partition { shape },
+            (Fault::ClockSkew { millis }, _) => Fault::ClockSkew { millis: sign * millis.abs() },
+            (Fault::ClockJump { millis }, _) => Fault::ClockJump { millis: sign * millis.abs() },
+            (Fault::ClockDrift { percent }, _) => {
+                Fault::ClockDrift { percent: sign as i8 * percent.abs() }
+            }
+            _ => fault,
+        };
+        let (shortest, longest) = (campaign.faults.shortest, campaign.faults.longest);
+        let lasts = if self.long {
+            rng.millis_within(shortest.max(VirtualTime(longest.0 / 2)), longest)
+        } else {
+            rng.millis_within(shortest, longest.min(shortest + shortest))
+        };
+        let only = match &when {
+            Trigger::Io { op, message: Some(message), .. }
+                if self.kind.family() == Family::Message =>
+            {
+                let count = (self.variant == Variant::ThisMessage).then_some(1);
+                Some(Messages { op: Some(*op), message: Some(message.clone()), count })
+            }
+            _ => None,
+        };
+        Step { when, on, fault, lasts: lasts.max(shortest), only }
+    }
+}
+
+fn amount(fault: Fault) -> u64 {
+    match fault {
+        Fault::Delay { by } | Fault::SlowSync { by } | Fault::MessageDelay { by } => by.0,
+        Fault::Loss { percent } => percent.into(),
+        Fault::ClockSkew { millis } | Fault::ClockJump { millis } => millis.unsigned_abs(),
+        Fault::ClockDrift { percent } => percent.unsigned_abs().into(),
+        _ => 0,
+    }
+}
+
+/// Whether a step is nearer the longest that a campaign allows than the shortest.
+pub fn is_long(campaign: &Campaign, step: &Step) -> bool {
+    step.lasts.0 >= campaign.faults.longest.0 / 2
+}

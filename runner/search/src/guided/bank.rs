@@ -1,0 +1,93 @@
+//! The seed bank: runs that are worth building on.
+
+use std::rc::Rc;
+
+use faultgate_corpus::feedback::Applied;
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::{Rng, VirtualTime};
+
+use super::atlas::Spot;
+
+const CAPACITY: usize = 48;
+/// A seed is evicted after this many mutants.
+const USES: u32 = 12;
+const TOURNAMENT: usize = 3;
+
+#[derive(Clone)]
+pub struct Entry {
+    pub scenario: Scenario,
+    pub applied: Vec<Option<Applied>>,
+    /// Those inside a fault or a recovery.
+    pub spots: Rc<[Rc<Spot>]>,
+    pub fitness: f64,
+    pub uses: u32,
+}
+
+impl Entry {
+    fn standing(&self) -> f64 {
+        self.fitness / f64::from(1 + self.uses).sqrt()
+    }
+
+    /// How many steps had been applied by a time.
+    pub fn applied_by(&self, time: VirtualTime) -> usize {
+        self.applied.iter().flatten().filter(|step| step.at <= time).count()
+    }
+}
+
+#[derive(Default)]
+pub struct Bank(Vec<Entry>);
+
+impl Bank {
+    /// A full bank evicts its weakest seed, which may be this one.
+    pub fn admit(&mut self, entry: Entry) {
+        self.0.push(entry);
+        if self.0.len() > CAPACITY {
+            let weakest =
+                self.0.iter().enumerate().min_by(|a, b| a.1.standing().total_cmp(&b.1.standing()));
+            self.0.remove(weakest.expect("the bank is full").0);
+        }
+    }
+
+    /// The best of a few seeds drawn at random.
+    pub fn select(&mut self, rng: &mut Rng) -> Option<Entry> {
+        let entrants =
+            (0..TOURNAMENT.min(self.0.len())).map(|_| rng.below(self.0.len() as u64) as usize);
+        let winner =
+            entrants.max_by(|a, b| self.0[*a].standing().total_cmp(&self.0[*b].standing()))?;
+        self.0[winner].uses += 1;
+        Some(if self.0[winner].uses < USES {
+            self.0[winner].clone()
+        } else {
+            self.0.remove(winner)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use faultgate_corpus::Seed;
+
+    use super::*;
+
+    #[test]
+    fn fitter_seeds_are_used_first_and_every_seed_is_evicted_in_the_end() {
+        let mut bank = Bank::default();
+        for number in 0..100 {
+            let scenario = Scenario {
+                seed: Seed(number),
+                config: [].into(),
+                steps: vec![],
+                workload: None,
+                size: None,
+            };
+            let fitness = (number * number) as f64;
+            bank.admit(Entry { scenario, applied: vec![], spots: [].into(), fitness, uses: 0 });
+        }
+        let mut rng = Rng::new(Seed(1));
+        let picks: Vec<_> =
+            std::iter::from_fn(|| Some(bank.select(&mut rng)?.scenario.seed.0)).collect();
+        assert_eq!(picks.len(), CAPACITY * USES as usize);
+        assert_eq!(picks.iter().min(), Some(&(100 - CAPACITY as u64)));
+        assert!(picks[..50].iter().sum::<u64>() > 50 * 80, "{picks:?}");
+    }
+}

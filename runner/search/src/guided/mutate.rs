@@ -1,0 +1,113 @@
+//! The mutations of a schedule. Each leaves the rest of the fault budget to a [`Draft`].
+
+use faultgate_corpus::VirtualTime;
+use faultgate_corpus::scenario::{Scenario, Step, Trigger};
+
+use super::bank::Entry;
+use super::draft::{Draft, Kit};
+use crate::action::Action;
+use crate::setups::setup_of;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mutation {
+    /// A new schedule, on a fault-free run.
+    Begin,
+    /// A step inside a fault or its recovery, in place of all later ones.
+    Append,
+    /// The same, keeping the later ones.
+    Insert,
+    Delete,
+    Modify,
+    /// Two neighbouring steps swap their faults.
+    Reverse,
+}
+
+impl Mutation {
+    pub const ALL: [Self; 6] =
+        [Self::Begin, Self::Append, Self::Insert, Self::Delete, Self::Modify, Self::Reverse];
+}
+
+/// A step that was applied, with when it was and when it ended.
+type Timed = (Step, VirtualTime, VirtualTime);
+
+/// In order of time. None refers to another, so that any can be moved or left out.
+pub fn applied_steps(entry: &Entry) -> Vec<Timed> {
+    let mut steps = Vec::new();
+    for (step, applied) in entry.scenario.steps.iter().zip(&entry.applied) {
+        let Some(applied) = applied else { continue };
+        let mut step = step.clone();
+        if matches!(step.when, Trigger::Step { .. }) {
+            step.when = Trigger::Time { at: applied.at };
+        }
+        let ended = applied.ended.min(applied.at + step.lasts + step.lasts);
+        steps.push((step, applied.at, ended));
+    }
+    steps.sort_by_key(|(_, at, _)| *at);
+    steps
+}
+
+/// `None` if the mutation does not apply to this seed.
+pub fn mutate(kit: &mut Kit, mutation: Mutation, parent: &Entry) -> Option<Scenario> {
+    let (campaign, mut steps) = (kit.campaign, applied_steps(parent));
+    let stage =
+        (setup_of(campaign, &parent.scenario), campaign.workload_of(&parent.scenario).duration);
+    let index = kit.rng.below(steps.len() as u64) as usize;
+    let (mut aimed, mut later) = (None, Vec::new());
+    match mutation {
+        Mutation::Begin => return None,
+        Mutation::Append | Mutation::Insert => {
+            let most = campaign.faults.per_scenario as usize;
+            let open = parent.spots.iter().filter(|spot| parent.applied_by(spot.seen.at) < most);
+            let (spot, action) = kit.atlas.aim(
+                &open.cloned().collect::<Vec<_>>(),
+                (&kit.actions, &stage.0),
+                &mut kit.rng,
+            )?;
+            later = steps.split_off(parent.applied_by(spot.seen.at));
+            if mutation == Mutation::Append {
+                later.clear();
+            }
+            aimed = Some((spot, action));
+        }
+        _ if steps.is_empty() => return None,
+        // What followed moves up, and leaves time and room for more.
+        Mutation::Delete => {
+            let (_, removed, _) = steps.remove(index / 2);
+            let earlier = steps[..index / 2].iter().map(|(_, _, ended)| *ended).max();
+            let gap = steps.get(index / 2)?.1 - earlier.unwrap_or_default().max(removed);
+            for (step, at, ended) in &mut steps[index / 2..] {
+                for time in [step.when.time_mut(), at, ended] {
+                    *time = *time - gap.coarse();
+                }
+            }
+        }
+        Mutation::Modify => {
+            let (step, ..) = &mut steps[index];
+            let family = step.fault.kind().family();
+            let akin = kit.actions.iter().filter(|action| action.kind.family() == family);
+            let akin: Vec<&Action> = akin.collect();
+            let action = akin.get(kit.rng.below(akin.len() as u64) as usize)?;
+            *step = action.step(
+                (campaign, &kit.profile),
+                (step.when.clone(), step.on.clone()),
+                &mut kit.rng,
+            );
+        }
+        Mutation::Reverse => {
+            let [(first, ..), (second, ..)] = steps.get_mut(index..index + 2)? else { return None };
+            std::mem::swap(first, second);
+            std::mem::swap(&mut first.when, &mut second.when);
+            std::mem::swap(&mut first.on, &mut second.on);
+        }
+    }
+    let quiet = steps.iter().map(|(_, _, ended)| *ended).max().unwrap_or_default();
+    let mut draft =
+        Draft::new(kit, stage, (steps.into_iter().map(|(step, ..)| step).collect(), quiet));
+    if let Some((spot, action)) = aimed {
+        draft.exactly(&spot, action);
+    }
+    for (step, _, ended) in later {
+        draft.keep(step, ended);
+    }
+    Some(Scenario { steps: draft.fill(), ..parent.scenario.clone() })
+}

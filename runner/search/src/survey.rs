@@ -1,0 +1,215 @@
+//! Learning the dependency model.
+//!
+//! A round runs one schedule under the baseline with several seeds, and under each other value
+//! with the first of those seeds. What only the value reaches is set against what only a seed does.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use faultgate_corpus::campaign::{Campaign, Value};
+use faultgate_corpus::fault::{Family, FaultKind};
+use faultgate_corpus::model::{Comparison, Edge, Model, Relevance};
+use faultgate_corpus::profile::Profile;
+use faultgate_corpus::record::Facts;
+use faultgate_corpus::scenario::{Scenario, Step, Target, Trigger};
+use faultgate_corpus::{Digest, NodeId, Rng, Seed, VirtualTime};
+
+use crate::action::Action;
+
+const RESEEDS: usize = 3;
+/// Rounds that it takes to show a value irrelevant.
+const ROUNDS: usize = 3;
+
+/// The signals that a run showed, each by a key.
+pub type Reach = BTreeSet<u64>;
+
+/// A parameter with a value other than its baseline.
+type Change<'a> = (&'a String, &'a Value);
+
+struct Round<'a> {
+    changes: Vec<Change<'a>>,
+    /// The baseline's scenarios, then one for each change.
+    scenarios: Vec<Scenario>,
+    handed_out: usize,
+    /// For each scenario that has run conclusively: what it reached, and the families that fired.
+    results: Vec<Option<(Reach, BTreeSet<Family>)>>,
+}
+
+pub struct Survey<'a> {
+    campaign: &'a Campaign,
+    origin: Digest,
+    /// The families of the rounds to come. A round with all of them can show a value irrelevant
+    /// to each; rounds with one then show to which a relevant value is.
+    agenda: VecDeque<Vec<Family>>,
+    round: Option<Round<'a>>,
+    /// What was loaded and what was learned, and the latter alone.
+    pub model: Model,
+    pub learned: Model,
+}
+
+fn changes(campaign: &Campaign) -> impl Iterator<Item = Change<'_>> {
+    let parameters = campaign.config.iter();
+    parameters.flat_map(|(name, parameter)| parameter.ship[1..].iter().map(move |v| (name, v)))
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(
+        campaign: &'a Campaign,
+        families: Vec<Family>,
+        model: &Model,
+        origin: Digest,
+    ) -> Self {
+        let mut survey = Self {
+            campaign,
+            origin,
+            agenda: VecDeque::new(),
+            round: None,
+            model: model.clone(),
+            learned: Model::default(),
+        };
+        // Even a settled model gets one round: these may be other binaries.
+        let settled = changes(campaign).all(|change| {
+            families
+                .iter()
+                .all(|&f| survey.edge(change, f).is_some_and(|e| e.observations.len() >= ROUNDS))
+        });
+        let most = campaign.faults.per_scenario as usize;
+        for _ in 0..if settled { 1 } else { ROUNDS } {
+            survey.agenda.extend(families.chunks(most).map(Vec::from));
+        }
+        for _ in (0..ROUNDS).filter(|_| families.len() > 1) {
+            survey.agenda.extend(families.iter().map(|&family| vec![family]));
+        }
+        survey
+    }
+
+    /// The scenarios that it takes to settle whether each value matters at all.
+    pub fn cost(&self) -> usize {
+        ROUNDS * (RESEEDS + changes(self.campaign).count())
+    }
+
+    fn edge(&self, (name, value): Change, family: Family) -> Option<&Edge> {
+        let baseline = &self.campaign.config[name].ship[0];
+        self.model.edges.iter().find(|edge| {
+            (&edge.parameter, &edge.baseline, &edge.value, edge.family)
+                == (name, baseline, value, family)
+        })
+    }
+
+    /// The next scenario, unless the survey is done or waits for results.
+    pub fn next(&mut self, profile: &Profile, rng: &mut Rng) -> Option<Scenario> {
+        while self.round.is_none() {
+            let families = self.agenda.pop_front()?;
+            let open = |change: &Change| {
+                let edge = self.edge(*change, families[0]);
+                families.len() > 1
+                    || edge.is_none_or(|edge| match edge.relevance() {
+                        Relevance::Relevant => edge.observations.len() < 2 * ROUNDS,
+                        other => other == Relevance::Unknown,
+                    })
+            };
+            let changes: Vec<_> = changes(self.campaign).filter(open).collect();
+            if !changes.is_empty() {
+                self.round =
+                    Some(self.plan(changes, schedule(self.campaign, profile, &families, rng), rng));
+            }
+        }
+        let round = self.round.as_mut()?;
+        let scenario = round.scenarios.get(round.handed_out)?;
+        round.handed_out += 1;
+        Some(scenario.clone())
+    }
+
+    fn plan(&self, changes: Vec<Change<'a>>, steps: Vec<Step>, rng: &mut Rng) -> Round<'a> {
+        let config = self.campaign.baseline();
+        let workload = rng.pick(&crate::setups::workloads(self.campaign)).clone();
+        let base = Scenario { seed: Seed(0), config, steps, workload, size: None };
+        let mut scenarios: Vec<_> =
+            (0..RESEEDS).map(|_| Scenario { seed: Seed(rng.next_u64()), ..base.clone() }).collect();
+        for &(name, value) in &changes {
+            let mut changed = scenarios[0].clone();
+            changed.config.insert(name.clone(), value.clone());
+            scenarios.push(changed);
+        }
+        Round { changes, scenarios, handed_out: 0, results: Vec::new() }
+    }
+
+    /// Takes the result of the earliest scenario that has none. `calm` is what fault-free runs reach.
+    pub fn learn(&mut self, facts: &Facts, reach: Reach, calm: &Reach) {
+        let Some(round) = &mut self.round else { return };
+        let fired = facts.fired.iter().map(|fired| fired.kind.family()).collect();
+        let handling = reach.difference(calm).copied().collect();
+        round.results.push(facts.doubt().is_none().then_some((handling, fired)));
+        let Some(index) = round.results.len().checked_sub(RESEEDS + 1) else { return };
+        let references: Option<Vec<_>> =
+            round.results[..RESEEDS].iter().map(Option::as_ref).collect();
+        if let (Some(references), Some((reach, fired))) =
+            (references, &round.results[RESEEDS + index])
+        {
+            let reaches: Vec<_> = references.iter().map(|(reach, _)| reach).collect();
+            let of_seed = |seed: usize| {
+                only_in(reaches[seed], &[&reaches[..seed], &reaches[seed + 1..]].concat())
+            };
+            let comparison = Comparison {
+                origin: self.origin,
+                scenario: round.scenarios[RESEEDS + index].digest(),
+                change: only_in(reach, &reaches),
+                noise: (0..RESEEDS).map(of_seed).max().unwrap_or(0),
+            };
+            let (name, value) = round.changes[index];
+            let edge = |&family: &Family| Edge {
+                parameter: name.clone(),
+                baseline: self.campaign.config[name].ship[0].clone(),
+                value: value.clone(),
+                family,
+                observations: vec![comparison.clone()],
+            };
+            let edges = fired.intersection(&references[0].1).map(edge).collect();
+            let news = Model { edges, ..Model::default() };
+            self.learned.absorb(news.clone());
+            self.model.absorb(news);
+        }
+        self.round.take_if(|round| round.results.len() == round.scenarios.len());
+    }
+}
+
+/// How many signals one run reached and none of the others did.
+fn only_in(reach: &Reach, others: &[&Reach]) -> u32 {
+    reach.iter().filter(|signal| others.iter().all(|other| !other.contains(signal))).count() as u32
+}
+
+/// A step of each family, or three of one, each alone and strong. Those that stop a node come
+/// last, when it has the most state to recover.
+fn schedule(
+    campaign: &Campaign,
+    profile: &Profile,
+    families: &[Family],
+    rng: &mut Rng,
+) -> Vec<Step> {
+    use FaultKind::*;
+    let strongest = [Crash, PowerLoss, Restart, Partition, MessageDrop, SlowSync, ClockJump];
+    let count = families.len().max(3).min(campaign.faults.per_scenario as usize);
+    let mut order: Vec<_> = families.iter().cycle().take(count).collect();
+    order.sort_by_key(|family| **family == Family::Process);
+    let (start, end) = profile.window();
+    let (stretch, all) = ((end - start).0 / count as u64, Action::all(campaign));
+    let step = |(turn, &family): (u64, &Family)| {
+        let rank = |action: &&Action| {
+            (
+                strongest.iter().position(|kind| *kind == action.kind).unwrap_or(usize::MAX),
+                !action.long,
+            )
+        };
+        let known = all.iter().filter(|a| a.kind.family() == family && !a.kind.is_outside_model());
+        let action = known.min_by_key(rank).expect("the profile has the family");
+        let when = Trigger::Time { at: (start + VirtualTime(turn * stretch)).coarse() };
+        // A role keeps the meaning of a step under another seed, where a node does not.
+        let on = match campaign.faults.roles.first() {
+            Some(role) => Target::Role(role.clone()),
+            None => Target::Node(NodeId((turn % u64::from(campaign.system.nodes)) as u8)),
+        };
+        let step = action.step((campaign, profile), (when, on), rng);
+        let lasts = step.lasts.min(VirtualTime(3 * stretch / 4).coarse());
+        Step { lasts: lasts.max(campaign.faults.shortest), ..step }
+    };
+    (0..).zip(order).map(step).collect()
+}
