@@ -41,7 +41,7 @@ fn the_sound_system_ships_under_every_kind_of_fault() {
 #[track_caller]
 fn catches(invariant: &str, args: &str) -> BTreeSet<String> {
     let project = kv();
-    let result = project.run(&format!("{args} --cover 0 --seed 1")).exits(1).json();
+    let result = project.run(&format!("{args} --cover 0 --seed 1 --shrink 0")).exits(1).json();
     assert_eq!(result["verdict"], "block");
     project.replays(breaking(&result["findings"], invariant));
     let findings = result["findings"].as_array().unwrap();
@@ -111,7 +111,8 @@ fn a_break_that_needs_a_probe_value_is_a_hazard() {
 fn shrinking_leaves_the_one_step_and_the_one_value_that_a_lost_write_needs() {
     let project = kv();
     project.edit("faultgate.toml", "ship = [true]", "ship = [true, false]");
-    let result = project.run("--profile blackouts --estimate 24 --seed 1").exits(1).json();
+    let result =
+        project.run("--profile blackouts --estimate 24 --seed 1 --shrink 0").exits(1).json();
     let found = breaking(&result["findings"], "no_lost_write")["scenario"].as_str().unwrap();
     let noise = "[[steps]]\nwhen = { kind = 'time', at = '2.9s' }\non = 'n3'\n\
                  fault = { kind = 'clock-skew', millis = 5 }\nlasts = '50ms'\n";

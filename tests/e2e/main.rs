@@ -11,6 +11,7 @@ mod fetch;
 mod fidelity;
 mod isolation;
 mod keys;
+mod messages;
 mod phases;
 mod points;
 mod raft;

@@ -7,28 +7,28 @@ use faultgate_policies::{Decision, decide};
 
 use super::*;
 
-struct Case {
-    campaign: Campaign,
-    policy: Policy,
-    plan: Plan,
-    records: Vec<Record>,
+pub struct Case {
+    pub campaign: Campaign,
+    pub policy: Policy,
+    pub plan: Plan,
+    pub records: Vec<Record>,
 }
 
 impl Case {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self::of(campaign(), None, None)
     }
 
-    fn of(campaign: Campaign, estimate: Option<u32>, cover: Option<u32>) -> Self {
+    pub fn of(campaign: Campaign, estimate: Option<u32>, cover: Option<u32>) -> Self {
         let plan = planned(&campaign, estimate, cover);
         Self { campaign, policy: policy(), records: clean_records(&plan), plan }
     }
 
-    fn decide(&self) -> Decision {
+    pub fn decide(&self) -> Decision {
         decide(&self.campaign, &self.policy, &self.plan, &self.records)
     }
 
-    fn stale_read(&mut self, index: usize) {
+    pub fn stale_read(&mut self, index: usize) {
         let broken = Break {
             symptom: "stale read".into(),
             detail: "old".into(),
@@ -45,7 +45,7 @@ impl Case {
 }
 
 #[track_caller]
-fn says(sentences: &[String], text: &str) {
+pub fn says(sentences: &[String], text: &str) {
     assert!(sentences.iter().any(|sentence| sentence.contains(text)), "{text}: {sentences:#?}");
 }
 
@@ -106,9 +106,12 @@ fn one_inconclusive_scenario_is_allowed_for_and_two_are_not() {
 fn too_few_scenarios_leave_it_undecided_until_the_remedy_is_taken() {
     let decision = Case::of(campaign(), Some(18), None).decide();
     assert_eq!(decision.verdict, Undecided);
-    says(&decision.remedies, "needs 41 more scenarios, all clean: --estimate 59");
+    says(&decision.remedies, "needs 75 more scenarios, all clean: --estimate 93");
     assert_eq!(Case::of(campaign(), Some(58), None).decide().verdict, Undecided);
-    assert_eq!(Case::of(campaign(), Some(59), None).decide().verdict, Ship);
+    for (size, shortfalls) in [(59, 1), (93, 0)] {
+        let decision = Case::of(campaign(), Some(size), None).decide();
+        assert_eq!((decision.verdict, policy().shortfalls(&decision).len()), (Ship, shortfalls));
+    }
 }
 
 #[test]
@@ -179,6 +182,20 @@ fn a_policy_that_blocks_hazards_needs_the_probe_values_tried() {
     assert_eq!(case.decide().verdict, Ship);
     case.policy.hazards_block = true;
     assert_eq!(case.decide().verdict, Undecided);
+}
+
+#[test]
+fn a_break_after_a_rewritten_term_is_a_hazard_unless_the_invariant_tolerates_that() {
+    let mut case = Case::new();
+    case.stale_read(0);
+    case.records[0].facts.fired[0].kind = FaultKind::RewriteTerm;
+    let decision = case.decide();
+    assert_eq!(decision.findings, []);
+    says(&Vec::from_iter(decision.hazards[0].excuses.clone()), "outside the crash model");
+
+    let invariant = case.campaign.invariants.get_mut(&InvariantName::Linearizable).unwrap();
+    invariant.tolerates = Some(FaultKind::ALL.into());
+    assert_eq!(case.decide().verdict, Block);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Plans and decisions, through the crate's public interface.
 
+mod choosing;
 mod deciding;
 mod planning;
 

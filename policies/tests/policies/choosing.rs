@@ -1,0 +1,175 @@
+//! The phases that the seed does not fix, and the model.
+
+use faultgate_corpus::campaign::Value;
+use faultgate_corpus::fault::Family;
+use faultgate_corpus::model::{Comparison, Edge, Model};
+use faultgate_corpus::record::{Phase, Slot};
+use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::search::{Stopped, Strategy};
+use faultgate_policies::Verdict::{Block, Ship, Undecided};
+use faultgate_policies::{Replayed, Search, Searched, Standing};
+
+use super::deciding::{Case, says};
+use super::*;
+
+/// A search of 20 scenarios on each island; the first that each ran is fault-free.
+fn searching(strategy: Strategy, islands: &[(u32, Stopped)]) -> Case {
+    let mut case = Case::new();
+    case.policy.search = 20 * islands.len() as u32;
+    case.plan = plan(&case.campaign, &case.policy, Seed(7), Budget::default()).unwrap();
+    let draw = |index| {
+        let drawn = case.plan[index as usize].scenario.clone();
+        Scenario { steps: if index == 0 { Vec::new() } else { drawn.steps }, ..drawn }
+    };
+    let scenarios = islands.iter().flat_map(|(ran, _)| 0..*ran).map(draw).collect();
+    let islands = islands.iter().map(|&(ran, stopped)| Searched { budget: 20, ran, stopped });
+    case.plan.searched(Search { strategy, islands: islands.collect() }, scenarios);
+    case.records = clean_records(&case.plan);
+    case
+}
+
+fn guided(islands: &[(u32, Stopped)]) -> Case {
+    searching(Strategy::Guided, islands)
+}
+
+fn at(case: &Case, index: u32) -> usize {
+    let slot = Slot { phase: Phase::Search, index };
+    case.records.iter().position(|record| record.slot == slot).unwrap()
+}
+
+#[test]
+fn search_scenarios_count_for_findings_and_never_for_p() {
+    let mut case = guided(&[(5, Stopped::Saturated), (20, Stopped::Budget)]);
+    let (decision, p) = (case.decide(), Case::new().decide().p_invariant_break);
+    let search = decision.search.unwrap();
+    assert_eq!((decision.verdict, decision.inconclusive, decision.p_invariant_break), (Ship, 0, p));
+    assert_eq!((search.scenarios, search.fault_free, search.stopped), (25, 2, Stopped::Saturated));
+
+    case.stale_read(at(&case, 3));
+    case.stale_read(at(&case, 20));
+    let decision = case.decide();
+    assert_eq!((decision.verdict, decision.p_invariant_break), (Block, p));
+    let finding = &decision.findings[0];
+    assert_eq!((finding.first.index, finding.example.index, finding.steps), (3, 20, 0));
+}
+
+#[test]
+fn a_search_scenario_tests_cells_unless_no_fault_fired() {
+    let mut case = guided(&[(20, Stopped::Budget)]);
+    case.records.retain(|record| record.slot.phase == Phase::Search);
+    assert!(case.decide().untested_high_risk < 1.0);
+    case.records.iter_mut().for_each(|record| record.facts.fired.clear());
+    assert_eq!(case.decide().untested_high_risk, 1.0);
+}
+
+#[test]
+fn the_allowance_counts_only_scenarios_in_which_a_fault_fired() {
+    let mut case = guided(&[(20, Stopped::Budget)]);
+    case.policy.search_inconclusive = 0.1;
+    let start = at(&case, 0);
+    case.records[start..start + 10].iter_mut().for_each(|record| record.facts.fired.clear());
+    case.records[start..start + 11].iter_mut().for_each(|record| record.facts.acknowledged = 0);
+    assert_eq!(case.decide().verdict, Ship);
+    case.records[start + 11].facts.acknowledged = 0;
+    assert_eq!(case.decide().verdict, Undecided);
+    says(&case.decide().reasons, "2 of the 10 search scenarios");
+}
+
+#[test]
+fn an_island_runs_its_budget_or_has_a_reason() {
+    for (island, reason) in [
+        ((19, Stopped::Budget), "island 0 did not run its budget"),
+        ((0, Stopped::Saturated), "island 0 did not run its budget"),
+        ((5, Stopped::Finding), "island 0 did not run its budget"),
+        ((5, Stopped::Blast), "cut short"),
+        ((5, Stopped::Halted), "cut short"),
+    ] {
+        let decision = guided(&[island]).decide();
+        assert_eq!(decision.verdict, Undecided);
+        says(&decision.reasons, reason);
+    }
+    let mut case = guided(&[(20, Stopped::Budget)]);
+    case.records.remove(at(&case, 7));
+    says(&case.decide().reasons, "the record of search-7 is missing");
+    case.plan = plan(&case.campaign, &case.policy, Seed(7), Budget::default()).unwrap();
+    case.records = clean_records(&case.plan);
+    says(&case.decide().reasons, "do not add up");
+}
+
+#[test]
+fn a_campaign_may_stop_only_at_a_finding() {
+    let mut case = Case::new();
+    case.plan.stop_at(case.records[80].slot);
+    case.records.truncate(81);
+    assert_eq!(case.decide().verdict, Undecided);
+    says(&case.decide().reasons, "estimate-80, which shows no finding");
+    case.stale_read(80);
+    assert_eq!(faultgate_policies::flaws(&case.campaign, &case.plan, &case.records), []);
+    assert_eq!(case.decide().verdict, Block);
+}
+
+#[test]
+fn a_deployment_wants_the_policys_guided_search_or_saturation() {
+    let policy = guided(&[(20, Stopped::Budget); 2]).policy;
+    let short = |case: Case| policy.shortfalls(&case.decide()).concat();
+    assert_eq!(short(guided(&[(20, Stopped::Budget), (3, Stopped::Saturated)])), "");
+    assert_eq!(short(guided(&[(3, Stopped::Saturated)])), "");
+    assert!(short(guided(&[(20, Stopped::Budget)])).contains("had 20 scenarios"));
+    assert!(short(Case::new()).contains("had 0 scenarios"));
+    assert!(short(searching(Strategy::Random, &[(20, Stopped::Budget); 2])).contains("random"));
+}
+
+#[test]
+fn a_findings_entry_needs_a_conclusive_try_that_fired_all_its_steps() {
+    for (finding, otherwise) in [(true, Undecided), (false, Ship)] {
+        let mut case = Case::new();
+        let long = case.plan.iter().map(|it| it.scenario.clone()).filter(|it| it.steps.len() > 1);
+        let entry = Replayed { name: "old".into(), finding, tries: long.take(2).collect() };
+        case.plan.recall(vec![entry], Model::default());
+        case.records = clean_records(&case.plan);
+        let standing = |case: &Case| (case.decide().replays[0].standing, case.decide().verdict);
+
+        case.records[0].facts.fired.pop();
+        assert_eq!(standing(&case), (Standing::Holds, Ship));
+        case.records[1].facts.acknowledged = 0;
+        assert_eq!(standing(&case), (Standing::Inconclusive, otherwise));
+        case.records[1].facts.fired.pop();
+        assert_eq!(standing(&case), (Standing::Stale, otherwise));
+        assert_eq!(case.decide().remedies.concat().contains("faultgate corpus retire"), finding);
+        case.stale_read(0);
+        assert_eq!(standing(&case), (Standing::Breaks, Block));
+    }
+}
+
+#[test]
+fn the_model_excuses_only_a_lesser_value_under_a_family_that_the_baseline_tested() {
+    let mut case = Case::of(campaign(), Some(0), Some(1));
+    case.policy.k = 1;
+    let edge = |parameter: &str, family, change| {
+        let [baseline, value]: [Value; 2] =
+            case.campaign.config[parameter].ship.clone().try_into().unwrap();
+        let hash = Digest::of(b"");
+        let observations = vec![Comparison { origin: hash, scenario: hash, change, noise: 1 }; 3];
+        Edge { parameter: parameter.into(), baseline, value, family, observations }
+    };
+    let edges = vec![
+        edge("log", Family::Disk, 0),
+        edge("log", Family::Clock, 9),
+        edge("beat", Family::Disk, 0),
+    ];
+    case.plan.recall(Vec::new(), Model { edges, ..Model::default() });
+    let decision = case.decide();
+    assert_eq!((decision.excused_cells, decision.untested_high_risk), (1, 115.0 / 232.0));
+    case.records[0].facts.fired.retain(|fired| fired.kind.family() != Family::Disk);
+    assert_eq!(case.decide().excused_cells, 0);
+}
+
+#[test]
+fn a_goal_has_to_be_met_once() {
+    let mut case = Case::new();
+    case.records[20].facts.goals.insert("a snapshot is sent".into(), false);
+    assert_eq!(case.decide().verdict, Undecided);
+    says(&case.decide().reasons, "a snapshot is sent");
+    case.records[10].facts.goals.insert("a snapshot is sent".into(), true);
+    assert_eq!(case.decide().verdict, Ship);
+}
