@@ -220,7 +220,7 @@ fn signals_processes_and_threads_do_not_notice() {
 #[test]
 fn a_script_has_no_places_and_a_damaged_cache_is_made_again() {
     let dir = scratch();
-    fs::write(dir.path().join("script"), "sleep 999").unwrap();
+    fs::write(dir.path().join("script"), "echo up; sleep 999").unwrap();
     let rig = Rig::of_guest(&dir.path().join("script"), "sh /app/guest", SHELL_CLIENT);
     assert_eq!((rig.map.len(), &rig.reaches(&[], NONE).0), (0, NONE));
 

@@ -17,6 +17,8 @@ use crate::task::{Mapping, Pid, Tid};
 const INT3: u8 = 0xcc;
 /// Bytes of code that are patched and written at a time: few enough to stay in the CPU's cache.
 const MOST_AT_ONCE: u64 = 16 * PAGE;
+/// Enough for the frames of most sites.
+const STACK_AT_ONCE: u64 = 2_048;
 
 /// A program or library that guests run.
 pub struct CodeFile {
@@ -27,7 +29,7 @@ pub struct CodeFile {
     pub breakpoints: Vec<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
     /// An index into the files that [`Sim::watch_code`] was given.
     pub file: usize,
@@ -161,11 +163,13 @@ impl Sim {
     /// The stack of the thread that stands at an I/O point, if the latest event was one.
     pub fn stack(&mut self) -> Option<Stack<'_>> {
         let thread = self.threads.get(self.current)?;
-        let (pid, regs) = (thread.pid, thread.tracee.regs);
+        let (pid, call, regs) = (thread.pid, thread.stop, &thread.tracee.regs);
+        let (pc, sp, bp) = (regs.rip, regs.rsp, regs.rbp);
         (self.code.standing == Some(thread.host)).then(|| Stack {
-            pc: regs.rip,
-            sp: regs.rsp,
-            bp: regs.rbp,
+            call,
+            pc,
+            sp,
+            bp,
             sim: self,
             pid,
             window: (0, Vec::new()),
@@ -224,6 +228,8 @@ impl Sim {
 
 /// A thread in a system call: the registers that unwinding starts from, and its memory.
 pub struct Stack<'a> {
+    /// Tells this call from every other of the run.
+    pub call: u64,
     pub pc: u64,
     pub sp: u64,
     pub bp: u64,
@@ -241,8 +247,8 @@ impl Stack<'_> {
         };
         find(&self.window).or_else(|| {
             // The next page may be unmapped.
-            let rest_of_page = (PAGE - address % PAGE) as usize;
-            self.window = (address, Memory(self.pid).read(address, rest_of_page).ok()?);
+            let length = (PAGE - address % PAGE).min(STACK_AT_ONCE) as usize;
+            self.window = (address, Memory(self.pid).read(address, length).ok()?);
             find(&self.window)
         })
     }

@@ -67,6 +67,8 @@ pub struct Thread {
     pub clear_tid: u64,
     /// How many of its latest calls were yields.
     pub yields: u32,
+    /// Which of the run's stops was its latest.
+    pub stop: u64,
 }
 
 pub enum State {
@@ -213,6 +215,7 @@ impl Thread {
             pending: Vec::new(),
             clear_tid: 0,
             yields: 0,
+            stop: 0,
         }
     }
 }

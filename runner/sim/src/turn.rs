@@ -162,6 +162,7 @@ impl Sim {
             self.clock_was_read(host);
         }
         self.stops += 1;
+        self.threads[tid].stop = self.stops;
         if self.stops > self.limits.stops {
             let (who, limit) = (self.describe(tid), self.limits.stops);
             return Err(Abort::Inconclusive(format!(

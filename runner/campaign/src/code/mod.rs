@@ -5,6 +5,7 @@ mod blocks;
 mod go;
 mod names;
 mod native;
+mod sites;
 mod table;
 
 use std::collections::BTreeSet;
@@ -14,16 +15,15 @@ use std::path::{Path, PathBuf};
 
 use faultgate_corpus::Digest;
 use faultgate_corpus::campaign::{Campaign, Subject};
-use faultgate_sim::{CodeFile, Location, Stack};
+use faultgate_sim::{CodeFile, Location};
 
 use crate::cache::Context;
 use crate::{Image, SetupError};
+pub(crate) use sites::Sites;
 use table::Table;
 
 /// Beside the image's own directory, so that maps go when it does and are this faultgate's.
 const CACHE: &str = "code";
-/// How far up a stack the application's frames are looked for.
-const MOST_FRAMES: usize = 64;
 
 /// Numbers the places from 0: by binary in the campaign's order, then by address.
 pub struct CodeMap {
@@ -88,23 +88,6 @@ impl CodeMap {
     pub(crate) fn place(&self, at: Location) -> Option<u32> {
         let file = &self.files[at.file];
         Some(file.first_place + file.table.places.binary_search(&at.offset).ok()? as u32)
-    }
-
-    /// The application's functions on a stack, innermost first, as far as it can be unwound.
-    pub(crate) fn callers(&self, mut stack: Stack) -> impl Iterator<Item = &str> {
-        let mut frame = Some((stack.pc, stack.sp, stack.bp));
-        let functions = std::iter::from_fn(move || {
-            let (pc, sp, bp) = frame.take()?;
-            // The byte before belongs to the call, even if that is the function's last instruction.
-            let at = stack.locate(pc.checked_sub(1)?)?;
-            let table = &self.files[at.file].table;
-            frame = table.rule(at.offset).apply(sp, bp).and_then(|(sp, saved_bp)| {
-                let bp = saved_bp.map_or(Some(bp), |address| stack.word(address))?;
-                Some((stack.word(sp - 8)?, sp, bp))
-            });
-            Some(table.function(at.offset))
-        });
-        functions.take(MOST_FRAMES).flatten().filter(|(_, wraps)| !wraps).map(|(name, _)| name)
     }
 }
 

@@ -10,9 +10,8 @@ use faultgate_sim::{Abort, CodeFile, Sim};
 
 use super::Driver;
 use super::cluster::host;
+use crate::code::Sites;
 use crate::{CodeMap, Image, SetupError};
-
-const FRAMES_IN_A_SITE: usize = 4;
 
 #[derive(Default)]
 pub struct Code {
@@ -20,7 +19,7 @@ pub struct Code {
     map: Option<CodeMap>,
     /// Until the supervisor has them.
     files: Vec<CodeFile>,
-    sites: BTreeSet<Rc<str>>,
+    sites: Sites,
 }
 
 impl Code {
@@ -36,7 +35,7 @@ impl Code {
         let cannot = |error: SetupError| Abort::CannotStart(error.to_string());
         let map = CodeMap::of(campaign, image).map_err(cannot)?;
         let files = map.open(watch.map(|watch| &watch.known_code)).map_err(cannot)?;
-        Ok(Self { map: Some(map).filter(|map| !map.is_empty()), files, sites: BTreeSet::new() })
+        Ok(Self { map: Some(map).filter(|map| !map.is_empty()), files, sites: Sites::default() })
     }
 
     /// The places that nodes have reached, other than the known ones.
@@ -53,20 +52,6 @@ impl Driver<'_> {
 
     /// The calls that led the thread which stands at an I/O point there, innermost first.
     pub(super) fn call_site(&mut self) -> Option<Rc<str>> {
-        let mut frames = Vec::with_capacity(FRAMES_IN_A_SITE);
-        for function in self.code.map.as_ref()?.callers(self.sim.stack()?) {
-            // How deep a recursion went is no part of a site.
-            if frames.last() != Some(&function) {
-                frames.push(function);
-            }
-            if frames.len() == FRAMES_IN_A_SITE {
-                break;
-            }
-        }
-        let site = frames.join(" < ");
-        if !site.is_empty() && !self.code.sites.contains(&*site) {
-            self.code.sites.insert(site.as_str().into());
-        }
-        self.code.sites.get(&*site).cloned()
+        self.code.sites.of(self.code.map.as_ref()?, self.sim.stack()?)
     }
 }
