@@ -13,8 +13,8 @@ if len(sys.argv) == 1 and os.environ["FAULTGATE_PHASE"] != "run":
     sys.exit()
 sys.path.append("/app/antithesis.zip")
 
-from antithesis.assertions import always, reachable, sometimes  # noqa: E402
-from antithesis.lifecycle import send_event, setup_complete  # noqa: E402
+from antithesis.assertions import always, reachable, sometimes
+from antithesis.lifecycle import send_event, setup_complete
 
 TOTAL = 1000
 
