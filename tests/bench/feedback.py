@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -71,18 +73,18 @@ def main() -> None:
         first, seconds = run(job, 0, [], [])
         known = first["feedback"]["code"]
         print(f"the first run without faults: {len(known)} places in {seconds:.2f} s")
-        totals = {False: 0.0, True: 0.0}
+        totals = [0.0, 0.0]
         for seed in range(1, int(count) + 1):
-            runs, took = {}, {}
-            # Either order in turn, so that a drift in the machine's speed favours neither.
-            for watched in (seed % 2 == 0, seed % 2 == 1):
-                runs[watched], took[watched] = run(job, seed, STEPS, known if watched else None)
-                totals[watched] += took[watched]
-            if runs[True]["facts"] != runs[False]["facts"]:
+            # Both at once on one core, so that whatever else the machine does slows them alike.
+            with ThreadPoolExecutor(2) as pool:
+                both = pool.map(partial(run, job, seed, STEPS), [None, known])
+            (plain, without), (watched, took) = both
+            if watched["facts"] != plain["facts"]:
                 sys.exit(f"watching changed the run of seed {seed}")
-            places = len(runs[True]["feedback"]["code"])
-            print(f"seed {seed}: {took[False]:.2f} s, watched {took[True]:.2f} s, {places} new places")
-    cost = totals[True] / totals[False] - 1
+            totals = [totals[0] + without, totals[1] + took]
+            places = len(watched["feedback"]["code"])
+            print(f"seed {seed}: {without:.2f} s, watched {took:.2f} s, {places} new places")
+    cost = totals[1] / totals[0] - 1
     print(f"feedback costs {cost:.1%}")
     sys.exit(cost >= BAR)
 
