@@ -141,7 +141,9 @@ pub enum Stream {
     Out,
     Err,
     /// Each process has its own, so that the lines of several cannot mix.
-    Reports { process: i32 },
+    Reports {
+        process: i32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

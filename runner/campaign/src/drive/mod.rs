@@ -307,8 +307,9 @@ impl Driver<'_> {
 
     fn conclude(mut self, cut_short: Option<String>) -> Execution {
         let feedback = self.take_feedback();
-        let Recorder { mut run, logs, timeline, witnessed, reports, attempted, acknowledged, .. } =
-            self.recorder;
+        let Recorder {
+            mut run, logs, timeline, witnessed, reports, attempted, acknowledged, ..
+        } = self.recorder;
         run.assertions = reports.assertions;
         let mut invariants = self.campaign.invariants.clone();
         if !run.assertions.is_empty() {
@@ -347,11 +348,6 @@ impl Driver<'_> {
             inconclusive,
         };
         let details = Some(Details { history: run.history, logs, timeline });
-        Execution {
-            facts,
-            details,
-            feedback,
-            failed_boot: !self.booted,
-        }
+        Execution { facts, details, feedback, failed_boot: !self.booted }
     }
 }
