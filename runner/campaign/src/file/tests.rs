@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 
 use faultgate_corpus::campaign::{InvariantName, Value};
-use faultgate_corpus::fault::Family;
+use faultgate_corpus::fault::{Family, FaultKind};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{SCENARIO_VERSION, ScenarioFile};
 use faultgate_corpus::{Seed, VirtualTime};
@@ -70,14 +70,54 @@ fn refused(result: Result<Loaded, String>, place: &str, cause: &str) {
 }
 
 #[test]
+fn a_framer_has_to_say_how_messages_are_found() {
+    for (keys, cause) in [
+        ("framing = 'lines'", "did you mean `line`"),
+        ("framing = 'line', typ.pattern = '(.)'", "did you mean `type`"),
+        ("framing = 'line', prefix.width = 4", "line takes no `prefix`"),
+        ("framing = 'line', type.field = 1", "a line needs a `pattern`"),
+        ("framing = 'line', type.pattern = 'x'", "exactly one group"),
+        ("framing = 'line', term.pattern = '(x'", "not a regular expression"),
+        ("framing = 'length-prefixed'", "say how wide"),
+        ("framing = 'length-prefixed', prefix.width = 9", "9 is not from 1 to 8"),
+        ("framing = 'grpc', term.offset = 2", "`offset` and `width`"),
+        ("framing = 'grpc', term = { field = 1, inside = [0] }", "0 is not from 1"),
+        ("framing = 'etcd-raft', term.field = 4", "etcd-raft takes no `term`"),
+        ("framing = 'line' }, { port = 7, framing = 'grpc'", "port 7 already has a framer"),
+    ] {
+        refused(child(&format!("observe.framer = [{{ port = 7, {keys} }}]")), "a.toml:2", cause);
+    }
+    refused(child("faults.outside_model = ['crash']"), "a.toml:2", "within the crash model");
+    refused(child("faults.outside_model = ['rewrite-term']"), "a.toml:2", "where the `term` is");
+}
+
+#[test]
+fn message_faults_need_a_peer_and_rewriting_needs_consent() {
+    let etcd = |text: &str| {
+        let text = format!("extends = 'etcd'\n{text}");
+        load_files(&[("a.toml", &text)], &Overrides::default()).unwrap().campaign
+    };
+    assert!(!etcd("system.nodes = 1").faults.families.contains(&Family::Message));
+    let (plain, asked) = (etcd(""), etcd("faults.outside_model = ['rewrite-term']"));
+    assert!(plain.fault_kinds().contains(&FaultKind::MessageDrop));
+    assert_eq!([plain.search_kinds(), asked.fault_kinds()], [0, 1].map(|_| plain.fault_kinds()));
+    assert_eq!(asked.search_kinds(), [plain.fault_kinds(), vec![FaultKind::RewriteTerm]].concat());
+}
+
+#[test]
 fn every_target_is_shipped_valid_and_survives_a_scenario_file() {
     let targets = Path::new(env!("CARGO_MANIFEST_DIR")).join("../targets");
     assert_eq!(fs::read_dir(targets).unwrap().count(), SHIPPED.len());
     for (name, _) in SHIPPED {
         let Loaded { campaign, bin } = load(Some(name), &Overrides::default()).unwrap();
         assert_eq!((campaign.system.name.as_str(), bin), (name, None));
-        let scenario =
-            Scenario { seed: Seed(1), config: campaign.baseline(), steps: vec![], workload: None, size: None };
+        let scenario = Scenario {
+            seed: Seed(1),
+            config: campaign.baseline(),
+            steps: vec![],
+            workload: None,
+            size: None,
+        };
         let file = ScenarioFile {
             version: SCENARIO_VERSION,
             scenario,

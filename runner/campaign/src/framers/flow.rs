@@ -77,7 +77,7 @@ impl Flow {
     }
 
     pub fn close(&mut self, stream: u32) {
-        let unsent = self.lanes.remove(&stream).map(|lane| lane.queue.len() + lane.parked.len());
+        let unsent = self.lanes.remove(&stream).map(|lane| lane.queue.len());
         self.connection.debt -= unsent.unwrap_or(0) as i64;
     }
 
@@ -98,31 +98,38 @@ impl Flow {
         increment - withheld as u32
     }
 
-    pub fn delay(&mut self, stream: u32) {
+    /// Counts as dropped for now: the message that it comes to wait behind may need its room.
+    pub fn delay(&mut self, &Data { stream, paid, .. }: &Data) {
+        self.charge(stream, -(paid as i64));
         self.lanes.entry(stream).and_modify(|lane| lane.late += 1);
     }
 
     pub fn add(&mut self, Data { stream, bytes, paid, is_inside, ends }: Data, late: bool) {
-        let Some(lane) = self.lanes.get_mut(&stream) else {
-            return self.connection.debt -= paid as i64;
-        };
-        let extra = bytes.len() as i64 - paid as i64;
+        let mut queued = 0;
+        if let Some(lane) = self.lanes.get_mut(&stream) {
+            let before = lane.queue.len();
+            if late {
+                lane.late -= 1;
+                lane.parked.extend(bytes);
+            } else {
+                lane.queue.extend(bytes);
+                lane.is_inside = is_inside;
+            }
+            if !lane.is_inside {
+                lane.queue.extend(lane.parked.drain(..));
+            }
+            if ends {
+                lane.end = Some(Ending::Flag);
+            }
+            queued = lane.queue.len() - before;
+        }
+        self.charge(stream, queued as i64 - if late { 0 } else { paid as i64 });
+    }
+
+    fn charge(&mut self, stream: u32, extra: i64) {
         self.overdrawn |= extra > 0;
         self.connection.debt += extra;
-        lane.account.debt += extra;
-        if late {
-            lane.late -= 1;
-            lane.parked.extend(bytes);
-        } else {
-            lane.queue.extend(bytes);
-            lane.is_inside = is_inside;
-        }
-        if !lane.is_inside {
-            lane.queue.extend(lane.parked.drain(..));
-        }
-        if ends {
-            lane.end = Some(Ending::Flag);
-        }
+        self.lanes.entry(stream).and_modify(|lane| lane.account.debt += extra);
     }
 
     pub fn headers(&mut self, stream: u32, fields: &Fields, ends: bool, sent: Vec<u8>) -> Vec<u8> {

@@ -218,7 +218,7 @@ impl Framer for Grpc {
 
     fn delay(&mut self, from: End, piece: &Piece) {
         if let Some(Content::Data(data)) = piece.content.downcast_ref() {
-            self.flows[from].delay(data.stream);
+            self.flows[from].delay(data);
         }
     }
 

@@ -9,6 +9,8 @@ mod http2;
 mod place;
 mod plain;
 mod protobuf;
+#[cfg(test)]
+mod tests;
 
 use std::any::Any;
 use std::rc::Rc;

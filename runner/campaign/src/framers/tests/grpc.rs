@@ -1,0 +1,147 @@
+//! The `h2` crate is on both ends, and ends a connection that breaks a rule of HTTP/2.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use bytes::Bytes;
+use h2::{RecvStream, SendStream};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio::time::{sleep, timeout};
+
+use super::*;
+
+const CALLS: u16 = 6;
+const MESSAGES: u16 = 40;
+/// Far less than a call sends, so that any bytes that are not paid back soon stop it.
+const WINDOW: u32 = 9_000;
+const DECLARED: &str = "framing = 'grpc'\ntype = { offset = 0, width = 2 }\n\
+                        term = { offset = 2, width = 1 }";
+
+/// Each message has a type of its own, and the term 1.
+async fn write(stream: &mut SendStream<Bytes>, call: u16) {
+    for id in call * MESSAGES..(call + 1) * MESSAGES {
+        let len = 3 + if id % 17 == 0 { 20_000 } else { u32::from(id) * 37 % 2_000 };
+        let mut message = [&[0], &len.to_be_bytes()[..], &id.to_be_bytes(), &[1]].concat();
+        message.resize(5 + len as usize, 0xee);
+        stream.send_data(message.into(), false).unwrap();
+        sleep(Duration::from_millis(1)).await;
+    }
+}
+
+/// The type and the term of each message.
+async fn read(stream: &mut RecvStream) -> Vec<(String, u64)> {
+    let (mut all, mut messages) = (Vec::new(), Vec::new());
+    // A slow reader fills its window.
+    sleep(Duration::from_millis(20)).await;
+    while let Some(data) = stream.data().await {
+        let data = data.unwrap();
+        stream.flow_control().release_capacity(data.len()).unwrap();
+        all.extend(data);
+    }
+    let mut rest = &all[..];
+    while let Some(&[0, a, b, c, d]) = rest.split_off(..5) {
+        let message = rest.split_off(..u32::from_be_bytes([a, b, c, d]) as usize).unwrap();
+        assert!(message[3..].iter().all(|byte| *byte == 0xee));
+        messages
+            .push((u16::from_be_bytes([message[0], message[1]]).to_string(), message[2].into()));
+    }
+    assert!(rest.is_empty());
+    messages
+}
+
+/// Calls share values, so that later blocks refer to the table entries of earlier ones.
+fn trailers(call: u16) -> HeaderMap {
+    let value = HeaderValue::from_str(&format!("value-{}", call % 3)).unwrap();
+    HeaderMap::from_iter([(HeaderName::from_static("outcome"), value)])
+}
+
+async fn serve(io: DuplexStream, heard: tokio::sync::mpsc::UnboundedSender<(String, u64)>) {
+    let handshake = h2::server::Builder::new().initial_window_size(WINDOW).handshake(io);
+    let mut connection = handshake.await.unwrap();
+    while let Some(accepted) = connection.accept().await {
+        let (heard, (request, mut respond)) = (heard.clone(), accepted.unwrap());
+        tokio::spawn(async move {
+            let call = request.headers()["call"].to_str().unwrap().parse().unwrap();
+            let mut stream = respond.send_response(Response::new(()), false).unwrap();
+            let mut body = request.into_body();
+            let ((), messages) = tokio::join!(write(&mut stream, call), read(&mut body));
+            messages.into_iter().for_each(|message| heard.send(message).unwrap());
+            stream.send_trailers(trailers(call)).unwrap();
+        });
+    }
+}
+
+async fn call_all(io: DuplexStream) -> Vec<(String, u64)> {
+    let handshake = h2::client::Builder::new().initial_window_size(WINDOW).handshake(io);
+    let (mut client, connection) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    // Until the settings have been exchanged, either end may overrun the smaller window.
+    sleep(Duration::from_millis(5)).await;
+    let calls = (0..CALLS).map(|call| {
+        let request = Request::post("http://n2/raft.Raft/Step").header("call", call);
+        let request = request.header("content-type", "application/grpc").body(()).unwrap();
+        let (response, mut stream) = client.send_request(request, false).unwrap();
+        tokio::spawn(async move {
+            let mut body = response.await.unwrap().into_body();
+            let speak = async {
+                write(&mut stream, call).await;
+                stream.send_data(Bytes::new(), true).unwrap();
+            };
+            let ((), messages) = tokio::join!(speak, read(&mut body));
+            assert_eq!(body.trailers().await.unwrap(), Some(trailers(call)));
+            messages
+        })
+    });
+    let mut heard = Vec::new();
+    for call in calls.collect::<Vec<_>>() {
+        heard.extend(call.await.unwrap());
+    }
+    heard
+}
+
+async fn relay(link: &RefCell<Link>, Ends([mut client, mut server]): Ends<DuplexStream>) {
+    let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    loop {
+        tokio::select! {
+            biased;
+            Ok(len @ 1..) = client.read(&mut up) => link.borrow_mut().send(End::Dialer, &up[..len]),
+            Ok(len @ 1..) = server.read(&mut down) => link.borrow_mut().send(End::Listener, &down[..len]),
+            () = sleep(Duration::from_millis(2)) => { link.borrow_mut().release_one(); }
+        }
+        let inbox = std::mem::take(&mut link.borrow_mut().inbox);
+        client.write_all(&inbox[End::Dialer]).await.unwrap();
+        server.write_all(&inbox[End::Listener]).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn windows_and_header_tables_stay_sound() {
+    for seed in 0..12 {
+        let link = RefCell::new(Link::new(DECLARED, seed, seed > 0));
+        let [(client, near), (server, far)] = [duplex(1 << 24), duplex(1 << 24)];
+        let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+        let server = tokio::spawn(serve(server, sender));
+        let replies = tokio::select! {
+            biased;
+            heard = timeout(Duration::from_secs(20), call_all(client)) => heard.expect("no stall"),
+            () = relay(&link, Ends([near, far])) => unreachable!(),
+        };
+        server.abort();
+        let requests = std::iter::from_fn(|| receiver.try_recv().ok()).collect();
+
+        let link = link.into_inner();
+        for (from, mut heard) in [(End::Dialer, requests), (End::Listener, replies)] {
+            let seen = &link.seen[from];
+            assert_eq!(seen.len(), usize::from(CALLS * MESSAGES));
+            assert!(seen.iter().any(|message| message.promise == Promise::Nothing));
+            let delivered = link.delivered[from].iter();
+            let mut expected: Vec<_> = delivered
+                .map(|&(at, term)| (seen[at].kind.to_string(), term.unwrap_or(1)))
+                .collect();
+            expected.sort();
+            heard.sort();
+            assert_eq!(heard, expected, "seed {seed}");
+        }
+    }
+}
