@@ -151,11 +151,8 @@ fn an_entry_finds_its_bug_on_another_build_and_passes_once_the_bug_is_off() {
 #[test]
 fn replay_on_other_binaries_says_which_try_broke_or_that_none_did_or_that_it_is_stale() {
     let project = Project::with_programs(KV);
-    let at_start = |bug| {
-        let crash = step("1s", "leader", json!({ "kind": "crash" }));
-        aim(&project, 1, json!({ "bug": bug }), json!([crash]));
-    };
-    at_start("abort");
+    project.edit("faultgate.toml", r#"ship = ["none"]"#, r#"ship = ["abort"]"#);
+    aim(&project, 1, json!({}), json!([step("1s", "leader", json!({ "kind": "crash" }))]));
     let entry = corpus(&project, "add --bin . aimed.toml");
     let path = entry["scenario"].as_str().unwrap();
     let replay = |json| project.faultgate(&format!("replay --bin . {path} {json}"));

@@ -139,7 +139,7 @@ impl Nearby {
         let tries = format!("{} tries with nearby seeds and triggers", self.tries);
         match self.broke {
             Some(number) => vec![
-                format!("the recorded break did not show at once; of {tries}, try {number} broke"),
+                format!("the recorded break did not show at once, but nearby try {number} broke"),
                 format!("  faultgate replay {}", quoted(&dir.join(NEARBY))),
             ],
             None if self.stale => {
