@@ -78,22 +78,30 @@ impl<'a> Schedule<'a> {
             let phase = planned.slot.phase;
             phase == Phase::Replay || self.phases.order.fail_fast && phase < Phase::Search
         });
-        while !urgent {
-            let ready = |voyage: &Voyage| voyage.ready().is_some_and(|slot| self.wanted(slot));
-            if let Some(index) = self.voyages.iter().position(ready) {
-                return Some((self.voyages[index].take(), Some(index)));
-            }
-            let next = self.voyages.len();
-            let start = Slot { phase: Phase::Search, index: self.budgets[..next].iter().sum() };
-            let fills = planned.is_some() && self.voyages.iter().any(|v| v.end.is_none());
-            if fills || next == self.budgets.len() || !self.wanted(start) {
-                break;
-            }
-            self.voyages.push(Voyage::new(self.brief, &self.budgets, next));
+        if !urgent && let Some(index) = self.ready_island(planned.is_some()) {
+            return Some((self.voyages[index].take(), Some(index)));
         }
         let planned = planned?;
         self.waiting = &self.waiting[1..];
         Some((planned.clone(), None))
+    }
+
+    /// The first island with a scenario to start. While one is under way, another sets out only
+    /// if no planned scenario can fill the lane.
+    fn ready_island(&mut self, can_fill: bool) -> Option<usize> {
+        loop {
+            let ready = |voyage: &Voyage| voyage.ready().is_some_and(|slot| self.wanted(slot));
+            if let Some(index) = self.voyages.iter().position(ready) {
+                return Some(index);
+            }
+            let next = self.voyages.len();
+            let start = Slot { phase: Phase::Search, index: self.budgets[..next].iter().sum() };
+            let fills = can_fill && self.voyages.iter().any(|v| v.end.is_none());
+            if fills || next == self.budgets.len() || !self.wanted(start) {
+                return None;
+            }
+            self.voyages.push(Voyage::new(self.brief, &self.budgets, next));
+        }
     }
 
     fn record(&mut self, Ticket { planned, island, .. }: Ticket, execution: Execution) {
