@@ -10,7 +10,7 @@ use crate::fault::Family;
 
 pub const MODEL_VERSION: u32 = 1;
 
-/// An edge keeps this many of its latest observations.
+/// A run loads this many of an edge's latest observations.
 const REMEMBERED: usize = 12;
 /// Agreeing observations before an edge is called irrelevant, and before it is called relevant.
 const TO_EXCUSE: usize = 3;
@@ -119,8 +119,14 @@ impl Model {
                 Some(Edge { observations, .. }) => {
                     let known = |seen: &Comparison| new.observations.contains(seen);
                     observations.retain(|seen| !known(seen));
+                    // What this run loaded stays, so that running it again loads the same.
+                    let own = |seen: &Comparison| {
+                        new.observations.iter().any(|n| n.origin == seen.origin)
+                    };
+                    let older = observations.iter().filter(|seen| !own(seen)).count();
+                    let excess = older.saturating_sub(REMEMBERED);
+                    observations.extract_if(.., |seen| !own(seen)).take(excess).for_each(drop);
                     observations.extend(new.observations);
-                    observations.drain(..observations.len().saturating_sub(REMEMBERED));
                 }
                 None => self.edges.push(new),
             }
@@ -131,6 +137,7 @@ impl Model {
     pub fn without(mut self, origin: Digest) -> Self {
         for edge in &mut self.edges {
             edge.observations.retain(|seen| seen.origin != origin);
+            edge.observations.drain(..edge.observations.len().saturating_sub(REMEMBERED));
         }
         self.edges.retain(|edge| !edge.observations.is_empty());
         self

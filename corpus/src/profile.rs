@@ -7,10 +7,12 @@ use crate::fault::{Family, Fault, FaultKind, Shape};
 use crate::scenario::{Edge, IoKind, Messages, Moment, Step, Target, Trigger};
 use crate::{NodeId, Rng, VirtualTime};
 
+#[derive(Clone)]
 pub struct Profile<'a> {
     campaign: &'a Campaign,
     kinds: Vec<FaultKind>,
     roles: Vec<&'a String>,
+    duration: VirtualTime,
 }
 
 /// What must happen before a fault touches anything, from the most certain to the least.
@@ -41,7 +43,18 @@ impl<'a> Profile<'a> {
         let kinds = campaign.fault_kinds();
         let roles: BTreeSet<_> =
             campaign.faults.roles.iter().chain(campaign.system.roles.keys()).collect();
-        (!kinds.is_empty()).then(|| Self { campaign, kinds, roles: roles.into_iter().collect() })
+        (!kinds.is_empty()).then(|| Self {
+            campaign,
+            kinds,
+            roles: roles.into_iter().collect(),
+            duration: campaign.workload.duration,
+        })
+    }
+
+    /// The same profile for a scenario of one of the campaign's workloads.
+    pub fn under(&self, workload: &Option<String>) -> Self {
+        let other = workload.as_ref().and_then(|name| self.campaign.workloads.get(name));
+        Self { duration: other.unwrap_or(&self.campaign.workload).duration, ..self.clone() }
     }
 
     /// The declared families that have a kind to draw.
@@ -105,7 +118,7 @@ impl<'a> Profile<'a> {
 
     /// Leaves time before the faults for something to lose, and after them for steps to fire.
     pub fn window(&self) -> (VirtualTime, VirtualTime) {
-        let twentieth = self.campaign.workload.duration.0 / 20;
+        let twentieth = self.duration.0 / 20;
         (VirtualTime(twentieth), VirtualTime(16 * twentieth))
     }
 

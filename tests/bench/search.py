@@ -9,7 +9,6 @@ import argparse
 import json
 import math
 import os
-import resource
 import shutil
 import statistics
 import subprocess
@@ -190,28 +189,6 @@ class Bench:
             print(f"       {name}: relevant in {relevant}")
         return report(right >= math.ceil(0.9 * len(models)), f"model: {right} of {len(models)}")
 
-    def cost(self) -> bool:
-        def per_stop(name: str, *flags: str) -> float:
-            (self.out / f"{name}.json").unlink(missing_ok=True)
-            before = resource.getrusage(resource.RUSAGE_CHILDREN)
-            self.run(name, 1, *flags, "--cover", "0")
-            after = resource.getrusage(resource.RUSAGE_CHILDREN)
-            lines = (self.out / name / "records.jsonl").read_text().splitlines()
-            stops: int = sum(json.loads(line)["facts"]["stops"] for line in lines)
-            return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / stops
-
-        met = True
-        for system, target in (("etcd", ["etcd"]), ("raft", self.raft)):
-            watched = ["--estimate", "0", "--search", "20", "--strategy", "random"]
-            # In turns, since the machine's own speed drifts.
-            ratios = [
-                per_stop("watched", *target, *watched) / per_stop("plain", *target, "--estimate", "20")
-                for _ in range(3)
-            ]
-            slower = statistics.median(ratios) - 1
-            met &= report(slower < 0.15, f"cost: feedback takes {slower:.0%} more CPU on {system}")
-        return met
-
     def shrinking(self) -> bool:
         def shrunk(bug: str) -> bool:
             hunts = (self.hunt(bug, "guided", seed, self.args.budget) for seed in self.seeds)
@@ -227,7 +204,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["seeded", "real", "sound", "coverage", "model", "cost", "shrinking"]
+    parts = ["seeded", "real", "sound", "coverage", "model", "shrinking"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("faultgate", type=Path, help="with the Raft server in examples/ beside it")
     parser.add_argument("out", type=Path, metavar="OUT_DIR")

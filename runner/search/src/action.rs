@@ -82,7 +82,7 @@ impl Action {
     }
 
     /// How well it suits an instant, from 0 for not at all.
-    pub fn suits(self, landmark: &Landmark, situation: &Situation) -> f64 {
+    pub fn suits(self, landmark: &Landmark, situation: &Situation, is_event: bool) -> f64 {
         use FaultKind::*;
         use IoKind::*;
         if self.kind.takes_node_down() && !situation.may_stop {
@@ -101,12 +101,15 @@ impl Action {
             // Before one call is after the one before it.
             (_, Some((Edge::Before, _))) => 0.0,
             (kind, _) if matches!(kind.family(), Family::Disk | Family::Message) => 0.0,
-            // A crash matters where the disk has just changed, or where a promise was made.
+            // A crash matters amid a record, where the disk has just changed, or where a promise was made.
+            (Crash, _) if landmark.again => 2.5,
             (Crash, Some((_, Receive))) => 0.25,
             (Crash, Some((_, Sync | Send))) => 0.6,
             // With nothing unsynced a power loss is a crash. Speaking with it is the worst case.
             (PowerLoss | Blackout, Some(_)) if !situation.dirty => 0.25,
-            (PowerLoss | Blackout, Some((_, Send))) => 2.0,
+            (PowerLoss | Blackout, Some((_, Send))) => 4.0,
+            // Routine outlasts a brief silence.
+            (Partition | Pause, _) if !self.long && !is_event => 0.25,
             _ => 1.0,
         }
     }

@@ -60,7 +60,7 @@ impl Exhaustive {
         let mut config = campaign.baseline();
         config.extend(changes[digit(changes.len())].map(|(n, v)| (n.clone(), v.clone())));
         let workload = workloads[digit(workloads.len())].clone();
-        let (start, end) = profile.window();
+        let (start, end) = profile.under(&workload).window();
         let step = |turn: u32| -> Step {
             let (landmark, on) = &self.places[digit(self.places.len())];
             let from =

@@ -168,18 +168,36 @@ impl<'a> Island<'a> {
         let baselines = self.queue.iter().take_while(|scenario| scenario.steps.is_empty()).count();
         let usual = (self.ran / 16).clamp(GENERATION.0, GENERATION.1) & !1;
         let size = if baselines > 0 { baselines as u32 } else { usual };
+        let surveying = self.survey_is_due();
         for _ in 0..size.min(self.budget - self.ran) {
-            let next = self.next();
+            let next = self.next(surveying);
             self.pending.push(next);
             self.ran += 1;
         }
+        // Only the survey needs to hear again of code that has been reached before.
+        let mut known_code = self.known_code.clone().unwrap_or_default();
+        if !self.pending.iter().any(|(_, purpose)| matches!(purpose, Purpose::Survey)) {
+            known_code.extend(self.coverage.iter().filter_map(|item| match item {
+                Covered::Code(place) => Some(place),
+                Covered::Log(_) => None,
+            }));
+        }
         Ok(Generation {
             scenarios: self.pending.iter().map(|(scenario, _)| scenario.clone()).collect(),
-            watch: Some(Watch { known_code: self.known_code.clone().unwrap_or_default() }),
+            watch: Some(Watch { known_code }),
         })
     }
 
-    fn next(&mut self) -> (Scenario, Purpose) {
+    /// The survey repeats its schedules, so it finds few bugs. It starts once the shallow ones have
+    /// had their chance, and takes the share that lets it settle within the budget, if any does.
+    fn survey_is_due(&self) -> bool {
+        let (fifth, cost) = (self.budget / 5, self.survey.cost() as u32);
+        let share = if cost <= 3 * fifth { cost.max(fifth) } else { fifth };
+        self.brief.strategy == Strategy::Guided
+            && self.surveyed * 3 * fifth < self.ran.saturating_sub(fifth) * share
+    }
+
+    fn next(&mut self, surveying: bool) -> (Scenario, Purpose) {
         let (Brief { campaign, strategy, .. }, rng) = (self.brief, &mut self.rng);
         if let Some(scenario) = self.queue.pop_front() {
             return (scenario, Purpose::Other);
@@ -191,22 +209,15 @@ impl<'a> Island<'a> {
             }
         }
         if matches!(strategy, Strategy::Random | Strategy::Exhaustive) {
-            let (config, steps) = (setups::uniform(campaign, rng), self.profile.draw(rng));
+            let config = setups::uniform(campaign, rng);
             let workload = rng.pick(&setups::workloads(campaign)).clone();
+            let steps = self.profile.under(&workload).draw(rng);
             return (
                 Scenario { seed: Seed(rng.next_u64()), config, steps, workload, size: None },
                 Purpose::Other,
             );
         }
-        // The survey repeats its schedules, so it finds few bugs. It starts once the shallow ones
-        // have had their chance, and takes the share that lets it settle within the budget.
-        let (start, cost) = (self.budget / 5, self.survey.cost() as u32);
-        let due =
-            self.ran.saturating_sub(start) * cost.clamp(start, 3 * start) / (4 * start).max(1);
-        if strategy == Strategy::Guided
-            && self.surveyed < due + u32::from(self.ran >= start && start > 0)
-            && let Some(scenario) = self.survey.next(&self.profile, rng)
-        {
+        if surveying && let Some(scenario) = self.survey.next(&self.profile, rng) {
             self.surveyed += 1;
             return (scenario, Purpose::Survey);
         }

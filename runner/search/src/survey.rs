@@ -109,8 +109,7 @@ impl<'a> Survey<'a> {
             };
             let changes: Vec<_> = changes(self.campaign).filter(open).collect();
             if !changes.is_empty() {
-                self.round =
-                    Some(self.plan(changes, schedule(self.campaign, profile, &families, rng), rng));
+                self.round = Some(self.plan(changes, &families, profile, rng));
             }
         }
         let round = self.round.as_mut()?;
@@ -119,9 +118,16 @@ impl<'a> Survey<'a> {
         Some(scenario.clone())
     }
 
-    fn plan(&self, changes: Vec<Change<'a>>, steps: Vec<Step>, rng: &mut Rng) -> Round<'a> {
+    fn plan(
+        &self,
+        changes: Vec<Change<'a>>,
+        families: &[Family],
+        profile: &Profile,
+        rng: &mut Rng,
+    ) -> Round<'a> {
         let config = self.campaign.baseline();
         let workload = rng.pick(&crate::setups::workloads(self.campaign)).clone();
+        let steps = schedule(self.campaign, &profile.under(&workload), families, rng);
         let base = Scenario { seed: Seed(0), config, steps, workload, size: None };
         let mut scenarios: Vec<_> =
             (0..RESEEDS).map(|_| Scenario { seed: Seed(rng.next_u64()), ..base.clone() }).collect();

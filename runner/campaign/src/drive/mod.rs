@@ -63,7 +63,7 @@ struct Driver<'a> {
     /// Workload processes that have ended and that no phase has yet asked about.
     ended: BTreeMap<GuestId, ExitStatus>,
     booted: bool,
-    observer: Option<Observer>,
+    observer: Option<Box<Observer>>,
 }
 
 /// Like [`Sim::start`], this returns in a sandboxed child of the calling process.
@@ -92,7 +92,7 @@ pub fn drive(
         probe: None,
         ended: BTreeMap::new(),
         booted: false,
-        observer: watch.map(|_| Observer::new(scenario, campaign.system.nodes)),
+        observer: watch.map(|_| Observer::new(scenario, campaign.system.nodes).into()),
     };
     driver.watch_code();
     let ran = driver.phases();

@@ -2,14 +2,14 @@
 //!
 //! It only looks. Its draws come from a generator of its own, so the run is the same without it.
 
-use std::collections::hash_map::Entry;
+use std::hash::{BuildHasher, Hash};
 
 use faultgate_corpus::feedback::{Applied, Feedback, Landmark, Sighting, Situation, template};
 use faultgate_corpus::history::EventKind;
 use faultgate_corpus::point::{Point, matches};
 use faultgate_corpus::scenario::{Edge, IoKind, Scenario};
 use faultgate_corpus::{NodeId, Rng, VirtualTime};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Driver;
 use super::nemesis::Progress;
@@ -28,8 +28,17 @@ pub struct Observer {
     /// How many of the run's observations `nodes` reflects.
     statuses: usize,
     since: VirtualTime,
-    landmarks: FxHashMap<Landmark, usize>,
-    sightings: FxHashMap<(usize, Situation), usize>,
+    /// The patterns that points have had, each with the one that leaves out its message type.
+    patterns: Vec<(Point<'static>, usize)>,
+    /// Indices by the hashes of what they were made from. Most points repeat earlier ones, and
+    /// there are tens of thousands, so none of these is built before it is known to be new.
+    pattern_of: FxHashMap<u64, usize>,
+    landmarks: FxHashMap<u64, usize>,
+    sightings: FxHashMap<u64, usize>,
+}
+
+fn key(of: impl Hash) -> u64 {
+    FxBuildHasher.hash_one(of)
 }
 
 /// What has been seen of one node.
@@ -40,10 +49,10 @@ struct Seen {
     commit: Option<u64>,
     /// Its role or term has changed since its last point.
     changed: bool,
-    unsynced: FxHashSet<String>,
-    last_io: Option<Point<'static>>,
-    /// When a point last fitted each pattern.
-    fitted: FxHashMap<Point<'static>, VirtualTime>,
+    unsynced: FxHashSet<u64>,
+    last_io: Option<usize>,
+    /// Since when no point has fitted each pattern.
+    clear: FxHashMap<usize, VirtualTime>,
 }
 
 impl Observer {
@@ -54,110 +63,118 @@ impl Observer {
             nodes: (0..nodes).map(|_| Seen::default()).collect(),
             statuses: 0,
             since: VirtualTime::ZERO,
+            patterns: Vec::new(),
+            pattern_of: FxHashMap::default(),
             landmarks: FxHashMap::default(),
             sightings: FxHashMap::default(),
         }
     }
 
-    fn note(&mut self, landmark: Landmark, mut sighting: Sighting) {
-        let Feedback { landmarks, sightings, .. } = &mut self.feedback;
-        let full = sightings.len() == MOST;
-        sighting.landmark = match self.landmarks.entry(landmark) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(_) if full => return,
-            Entry::Vacant(new) => {
-                landmarks.push(new.key().clone());
-                *new.insert(landmarks.len() - 1)
-            }
-        };
-        match self.sightings.entry((sighting.landmark, sighting.situation.clone())) {
-            Entry::Occupied(known) => {
-                let kept = &mut sightings[*known.get()];
-                kept.count += 1;
-                if self.rng.chance(1, kept.count.into()) {
-                    *kept = Sighting { count: kept.count, ..sighting };
-                }
-            }
-            Entry::Vacant(_) if full => {}
-            Entry::Vacant(new) => {
-                new.insert(sightings.len());
-                sightings.push(sighting);
-            }
+    /// The index of the pattern for a point. That of a log line is the line's template already.
+    fn pattern(&mut self, point: &Point) -> usize {
+        if let Some(&known) = self.pattern_of.get(&key(point)) {
+            return known;
         }
+        let (pattern, plain) = match point {
+            &Point::Io { edge, op, ref file, ref message } => {
+                let plain = Point::Io { edge, op, file: None, message: None };
+                let plain = message.as_ref().map(|_| self.pattern(&plain));
+                let file = file.as_deref().map(|file| template(file).into());
+                let message = message.as_deref().map(|message| message.to_owned().into());
+                (Point::Io { edge, op, file, message }, plain)
+            }
+            Point::Named(name) => (Point::Named(name.to_string().into()), None),
+            Point::Log(line) => (Point::Log(line.to_string().into()), None),
+        };
+        let index = *self.pattern_of.entry(key(&pattern)).or_insert(self.patterns.len());
+        if index == self.patterns.len() {
+            self.patterns.push((pattern, plain.unwrap_or(index)));
+        }
+        self.pattern_of.insert(key(point), index);
+        index
     }
 }
 
 impl Seen {
-    /// Follows an I/O point, and says whether the last call was of the same sort.
-    fn follow(&mut self, point: &Point, pattern: &Point<'static>) -> bool {
+    /// Follows a point, and says whether the last call on a file was of the same sort.
+    fn follow(&mut self, point: &Point, pattern: usize) -> bool {
         let Point::Io { edge: Edge::After, op, file, .. } = point else { return false };
         match (op, file) {
-            (IoKind::Write, Some(file)) => drop(self.unsynced.insert(file.to_string())),
-            (IoKind::Sync, Some(file)) => drop(self.unsynced.remove(&**file)),
+            (IoKind::Write, Some(file)) => drop(self.unsynced.insert(key(file))),
+            (IoKind::Sync, Some(file)) => drop(self.unsynced.remove(&key(file))),
             _ => {}
         }
-        self.last_io.replace(pattern.clone()).is_some_and(|last| last == *pattern) && file.is_some()
-    }
-
-    /// When a point last fitted the pattern, which now one does again.
-    fn fit(&mut self, pattern: &Point<'static>, now: VirtualTime) -> Option<VirtualTime> {
-        // A pattern without a message type fits typed messages too.
-        if let &Point::Io { edge, op, message: Some(_), .. } = pattern {
-            self.fitted.insert(Point::Io { edge, op, file: None, message: None }, now);
-        }
-        self.fitted.insert(pattern.clone(), now)
+        self.last_io.replace(pattern) == Some(pattern) && file.is_some()
     }
 }
 
 impl Driver<'_> {
     pub(super) fn observe(&mut self, node: NodeId, point: &Point) {
         let Some(mut observer) = self.observer.take() else { return };
-        self.observe_with(&mut observer, node, point);
+        self.follow_statuses(&mut observer);
+        let changed = std::mem::take(&mut observer.nodes[node.index()].changed);
+        if let Point::Log(line) = point {
+            let text = template(line);
+            let weighed = self.campaign.observe.weights.keys().find(|key| matches(key, line));
+            if let Some(pattern) = weighed.or(changed.then_some(&text)) {
+                self.sight(&mut observer, node, &Point::Log(pattern.into()));
+            }
+            if observer.feedback.logs.len() < MOST {
+                observer.feedback.logs.insert(text);
+            }
+        } else {
+            self.sight(&mut observer, node, point);
+        }
         self.observer = Some(observer);
     }
 
-    fn observe_with(&mut self, observer: &mut Observer, node: NodeId, point: &Point) {
-        self.follow_statuses(observer);
-        let seen = &mut observer.nodes[node.index()];
-        let changed = std::mem::take(&mut seen.changed);
-        let pattern = match point {
-            Point::Io { edge, op, file, message } => Point::Io {
-                edge: *edge,
-                op: *op,
-                file: file.as_deref().map(|file| template(file).into()),
-                message: message.as_deref().map(|message| message.to_owned().into()),
-            },
-            Point::Named(name) => Point::Named(name.to_string().into()),
-            Point::Log(line) => {
-                let (text, logs) = (template(line), &mut observer.feedback.logs);
-                if logs.len() < MOST && !logs.contains(&text) {
-                    logs.insert(text.clone());
-                }
-                let mut weighed = self.campaign.observe.weights.keys();
-                match weighed.find(|pattern| matches(pattern, line)) {
-                    Some(pattern) => Point::Log(pattern.clone().into()),
-                    None if changed => Point::Log(text.into()),
-                    None => return,
-                }
-            }
-        };
+    fn sight(&mut self, observer: &mut Observer, node: NodeId, point: &Point) {
         let Some(since) = self.faulting_since else { return };
-        let at = self.sim.now() - since;
-        let again = seen.follow(point, &pattern);
-        let clear_from =
-            seen.fit(&pattern, at).map_or(VirtualTime::ZERO, |last| last + VirtualTime(1));
+        observer.since = since;
+        if observer.feedback.sightings.len() == MOST {
+            return;
+        }
+        let (at, pattern) = (self.sim.now() - since, observer.pattern(point));
+        let seen = &mut observer.nodes[node.index()];
+        let again = seen.follow(point, pattern);
+        let clear_from = seen.clear.insert(pattern, at + VirtualTime(1)).unwrap_or_default();
+        seen.clear.insert(observer.patterns[pattern].1, at + VirtualTime(1));
         // A second point of one sort within one call cannot be told from the first by its time.
         if clear_from > at {
             return;
         }
         let on_disk = matches!(point, Point::Io { file: Some(_), .. });
-        let site = on_disk.then(|| self.call_site()).flatten().map(|site| site.to_string());
-        let (situation, step) = self.situation(observer, node);
-        observer.since = since;
-        observer.note(
-            Landmark { point: pattern, site, again },
-            Sighting { landmark: 0, situation, count: 1, node, at, clear_from, step },
-        );
+        let site = on_disk.then(|| self.call_site()).flatten();
+        let (mut situation, step) = self.situation(observer, node);
+        let latest = observer.nodes.iter().map(|seen| seen.term).max();
+        let peers = self.nodes.iter().zip(&observer.nodes).enumerate();
+        let others = peers
+            .filter(|(index, _)| *index != node.index())
+            .filter_map(|(_, (peer, seen))| Some((peer.role.as_ref()?, Some(seen.term) == latest)));
+        let role = &self.nodes[node.index()].role;
+        let unordered = others.clone().map(key).fold(0, u64::wrapping_add);
+
+        let Feedback { landmarks, sightings, .. } = &mut observer.feedback;
+        let landmark =
+            *observer.landmarks.entry(key((pattern, &site, again))).or_insert_with(|| {
+                let (point, site) =
+                    (observer.patterns[pattern].0.clone(), site.as_deref().map(Into::into));
+                landmarks.push(Landmark { point, site, again });
+                landmarks.len() - 1
+            });
+        let identity = key((landmark, &situation, role, unordered));
+        let index = *observer.sightings.entry(identity).or_insert_with(|| {
+            situation.role.clone_from(role);
+            situation.others = others.map(|(role, current)| (role.clone(), current)).collect();
+            situation.others.sort();
+            sightings.push(Sighting { landmark, situation, count: 0, node, at, clear_from, step });
+            sightings.len() - 1
+        });
+        let kept = &mut sightings[index];
+        kept.count += 1;
+        if observer.rng.chance(1, kept.count.into()) {
+            (kept.node, kept.at, kept.clear_from, kept.step) = (node, at, clear_from, step);
+        }
     }
 
     fn follow_statuses(&self, observer: &mut Observer) {
@@ -181,23 +198,15 @@ impl Driver<'_> {
         }
     }
 
-    /// With the step that last changed anything, if that was lately.
+    /// All but the roles, with the step that last changed anything, if that was lately.
     fn situation(&self, observer: &Observer, id: NodeId) -> (Situation, Option<usize>) {
         let (now, seen) = (self.sim.now(), &observer.nodes[id.index()]);
         let all = || observer.nodes.iter();
         let (term, commit) = (all().map(|n| n.term).max(), all().map(|n| n.commit).max());
         let peers = || (0..).zip(&self.nodes).filter(|(index, _)| *index != id.index());
-        let mut others: Vec<_> = peers()
-            .filter_map(|(index, node)| {
-                Some((node.role.clone()?, Some(observer.nodes[index].term) == term))
-            })
-            .collect();
-        others.sort();
         let node = &self.nodes[id.index()];
         let down = peers().filter(|(_, node)| node.is_down()).count();
         let mut situation = Situation {
-            role: node.role.clone(),
-            others,
             outdated: Some(seen.term) < term,
             behind: seen.commit.zip(commit.flatten()).is_some_and(|(own, most)| own + LAG < most),
             dirty: !seen.unsynced.is_empty(),
@@ -221,7 +230,7 @@ impl Driver<'_> {
     }
 
     pub(super) fn take_feedback(&mut self) -> Option<Feedback> {
-        let Observer { mut feedback, since, .. } = self.observer.take()?;
+        let Observer { mut feedback, since, .. } = *self.observer.take()?;
         feedback.code = self.code.reached(&self.sim);
         feedback.sightings.sort_by_key(|sighting| sighting.at);
         let applied = |step: &Progress| {

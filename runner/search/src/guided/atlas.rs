@@ -18,10 +18,13 @@ use crate::setups::Setup;
 
 /// The most spots that follow one cause. Later ones replace earlier ones at random.
 const POOL: usize = 1_500;
-/// A landmark that comes no more often than this in a run marks an event, and not routine.
+/// A landmark that comes no more often than this in a run marks an event.
 const RARE: u32 = 6;
 /// After this many runs that showed a landmark, values that none of them had are taken to hide it.
 const EVIDENCE: u32 = 4;
+
+/// Stands for any state point among the landmarks that follow a cause.
+const STIRRED: u64 = 0;
 
 pub fn key(of: impl Hash) -> u64 {
     FxBuildHasher.hash_one(of)
@@ -31,8 +34,8 @@ pub fn key(of: impl Hash) -> u64 {
 pub struct Spot {
     pub landmark: Rc<Landmark>,
     pub seen: Sighting,
-    /// Whether the landmark came only a few times in its run.
-    pub rare: bool,
+    /// How often the landmark came in its run.
+    count: u32,
     /// For one that followed a step: whether that had ended, and when it began or ended.
     pub anchor: Option<(bool, VirtualTime)>,
     /// From the campaign file, else from rarity; at most 1.
@@ -46,6 +49,11 @@ impl Spot {
     /// A change of role, or a point that the program or the campaign names.
     pub fn is_state_point(&self) -> bool {
         !matches!(self.landmark.point, Point::Io { .. })
+    }
+
+    /// Whether it marks something other than routine.
+    pub fn is_event(&self) -> bool {
+        self.count <= RARE || self.is_state_point()
     }
 
     pub fn has_two_leaders(&self) -> bool {
@@ -70,6 +78,8 @@ pub struct Atlas {
     /// In how many runs each situation was seen.
     states: FxHashMap<u64, u32>,
     tried: FxHashMap<u64, u32>,
+    /// How often each cause has come, and how often each landmark has followed it.
+    followed: FxHashMap<u64, u32>,
 }
 
 /// What a run added to the atlas.
@@ -80,8 +90,12 @@ pub struct Charted {
 }
 
 impl Atlas {
-    pub fn pool(&self, cause: &Cause) -> &[Rc<Spot>] {
-        self.pools.get(cause).map_or(&[], Vec::as_slice)
+    /// The spots that have followed a cause, each with the chance that it does so again.
+    pub fn pool(&self, cause: &Cause) -> impl Iterator<Item = (Rc<Spot>, f64)> {
+        let count = |key| self.followed.get(&key).copied().map_or(0.0, f64::from);
+        self.pools.get(cause).into_iter().flatten().map(move |spot| {
+            (spot.clone(), count(key((cause, spot.place))) / (count(key(cause)) + 0.5))
+        })
     }
 
     pub fn chart(
@@ -92,6 +106,13 @@ impl Atlas {
     ) -> Charted {
         let spots = spots(campaign, feedback);
         let (mut counted, mut new_places, mut new_states) = (FxHashSet::default(), 0, 0);
+        let cause_of = |index: usize| -> Cause {
+            let (step, applied) = (&scenario.steps[index], feedback.applied[index].as_ref()?);
+            Some((step.fault.kind(), is_long(campaign, step), applied.role.clone()))
+        };
+        for cause in (0..scenario.steps.len()).filter_map(cause_of).map(Some).chain([None]) {
+            *self.followed.entry(key(cause)).or_default() += 1;
+        }
         for spot in &spots {
             if counted.insert(spot.place) {
                 let place = self.places.entry(spot.place).or_default();
@@ -105,15 +126,17 @@ impl Atlas {
                 *runs += 1;
                 new_states += usize::from(*runs == 1);
             }
-            let cause = spot.seen.step.map(|index| {
-                let role = feedback.applied[index].as_ref().and_then(|step| step.role.clone());
-                let step = &scenario.steps[index];
-                (step.fault.kind(), is_long(campaign, step), role)
-            });
-            // What a fault left behind for good is no part of the calm that a new fault meets.
-            let lingers = cause.is_none() && !scenario.steps.is_empty() && spot.rare;
-            let situation = &spot.seen.situation;
-            if !lingers && self.pooled.insert(key((&cause, spot.place, situation))) {
+            let cause = spot.seen.step.and_then(cause_of);
+            // What is rare in the calm is chance, or something that an earlier fault left behind.
+            if cause.is_none() && spot.count <= RARE {
+                continue;
+            }
+            for place in [spot.place].into_iter().chain(spot.is_state_point().then_some(STIRRED)) {
+                if counted.insert(key((spot.seen.step, place))) {
+                    *self.followed.entry(key((&cause, place))).or_default() += 1;
+                }
+            }
+            if self.pooled.insert(key((&cause, spot.place, &spot.seen.situation))) {
                 let pool = self.pools.entry(cause).or_default();
                 if pool.len() == POOL {
                     pool.swap_remove(rng.below(POOL as u64) as usize);
@@ -140,61 +163,78 @@ impl Atlas {
             * if spot.has_two_leaders() { 2.0 } else { 1.0 }
             * if outdated || behind || recovering { 1.5 } else { 1.0 }
             * if hidden { 0.1 } else { 1.0 }
+            / (1.0 + self.tries(spot.place) / 4.0).sqrt().sqrt()
     }
 
     /// From 1 for an action that was never tried at such a spot, down to 0.
     fn need(&self, spot: &Spot, action: Action) -> f64 {
         let in_state = 1.0 / (1.0 + self.tries((spot.state, action)));
-        if !action.is_pointed() && !spot.rare {
+        if !action.is_pointed() && !spot.is_event() {
             return in_state;
         }
         let at_place = 1.0 / (1.0 + self.tries((spot.place, action)));
         (2.0 * at_place + in_state) / 3.0 / (1.0 + self.tries((spot.place, spot.state, action)))
     }
 
-    /// Picks an action and a spot for it, and counts that as tried.
+    /// Higher for an action that changes some node's state, and so opens a recovery to aim into.
+    fn stir(&self, spot: &Spot, action: Action) -> f64 {
+        let cause: Cause = Some((action.kind, action.long, spot.seen.situation.role.clone()));
+        let count = |key| self.followed.get(&key).copied().map_or(1.0, |n| f64::from(n + 1));
+        0.5 + count(key((&cause, STIRRED))) / count(key(&cause))
+    }
+
+    /// Picks an action and one of the spots, each given with its chance to come, and counts that as tried.
     pub fn aim(
         &mut self,
-        spots: &[Rc<Spot>],
+        spots: &[(Rc<Spot>, f64)],
         (actions, setup): (&[Action], &Setup),
         rng: &mut Rng,
     ) -> Option<(Rc<Spot>, Action)> {
-        let interests: Vec<_> = spots.iter().map(|spot| self.interest(spot, setup)).collect();
-        let (index, action) = self.in_turn(actions, rng).into_iter().find_map(|action| {
-            let score = |(spot, interest): (&Rc<Spot>, &f64)| {
-                let suits = action.suits(&spot.landmark, &spot.seen.situation);
-                if suits == 0.0 {
-                    0.0
-                } else {
-                    (interest * suits * self.need(spot, action)).powi(3)
-                }
+        let interests: Vec<_> =
+            spots.iter().map(|(spot, chance)| chance * self.interest(spot, setup)).collect();
+        let scores = |action: Action| -> Vec<f64> {
+            let score = |((spot, _), interest): (&(Rc<Spot>, f64), &f64)| match action.suits(
+                &spot.landmark,
+                &spot.seen.situation,
+                spot.is_event(),
+            ) {
+                0.0 => 0.0,
+                suits => interest * suits * self.need(spot, action) * self.stir(spot, action),
             };
-            Some((
-                by_weight(&spots.iter().zip(&interests).map(score).collect::<Vec<_>>(), rng)?,
-                action,
-            ))
-        })?;
-        let Spot { place, state, .. } = *spots[index];
+            spots.iter().zip(&interests).map(score).collect()
+        };
+        let best = |action| scores(action).into_iter().fold(0.0, f64::max);
+        let action = self.in_turn(actions, best, rng)?;
+        let sharpened: Vec<_> = scores(action).into_iter().map(|s| s * s * s).collect();
+        let index = by_weight(&sharpened, rng)?;
+        let Spot { place, state, .. } = *spots[index].0;
         self.took_turn(action);
-        for of in [key((place, action)), key((state, action)), key((place, state, action))] {
+        for of in
+            [key(place), key((place, action)), key((state, action)), key((place, state, action))]
+        {
             *self.tried.entry(of).or_default() += 1;
         }
-        Some((spots[index].clone(), action))
+        Some((spots[index].0.clone(), action))
     }
 
     pub fn took_turn(&mut self, action: Action) {
         *self.tried.entry(key(action)).or_default() += 1;
     }
 
-    /// The actions, those that are furthest below their share first. Draws would leave gaps.
-    pub fn in_turn(&self, actions: &[Action], rng: &mut Rng) -> Vec<Action> {
-        let mut due = |action: &Action| {
+    /// The action that is furthest below its share, which grows with its `worth`. Draws would
+    /// leave gaps.
+    pub fn in_turn(
+        &self,
+        actions: &[Action],
+        worth: impl Fn(Action) -> f64,
+        rng: &mut Rng,
+    ) -> Option<Action> {
+        let due = |&action: &Action| {
             let siblings = actions.iter().filter(|other| other.kind == action.kind).count();
-            ((self.tries(action) + unit(rng)) * siblings as f64 / action.share(), *action)
+            let share = action.share() / siblings as f64 * worth(action);
+            (share > 0.0).then(|| ((self.tries(action) + 0.25 + unit(rng)) / share, action))
         };
-        let mut turns: Vec<_> = actions.iter().map(&mut due).collect();
-        turns.sort_by(|a, b| a.0.total_cmp(&b.0));
-        turns.into_iter().map(|(_, action)| action).collect()
+        actions.iter().filter_map(due).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, action)| action)
     }
 
     /// The candidate that has least often struck a node of this role together with `first`.
@@ -238,7 +278,7 @@ fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
             place: key((&landmark, role)),
             state: key((role, others, outdated, behind, recovering, under.is_some())),
             weight: declared.map_or(rarity, |(_, weight)| f64::from(*weight) / 1_000.0),
-            rare: total <= RARE || !matches!(landmark.point, Point::Io { .. }),
+            count: total,
             seen: seen.clone(),
             landmark,
             anchor,

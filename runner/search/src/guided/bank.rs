@@ -17,7 +17,7 @@ const TOURNAMENT: usize = 3;
 pub struct Entry {
     pub scenario: Scenario,
     pub applied: Vec<Option<Applied>>,
-    /// Those inside a fault or a recovery.
+    /// Those inside a fault or a recovery, and other events.
     pub spots: Rc<[Rc<Spot>]>,
     pub fitness: f64,
     pub uses: u32,

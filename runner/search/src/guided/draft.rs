@@ -102,7 +102,7 @@ impl<'k, 'a> Draft<'k, 'a> {
         }
         // No run has shown a spot yet.
         let Kit { campaign, actions, atlas, rng, .. } = &mut *self.kit;
-        let action = atlas.in_turn(actions, rng)[0];
+        let Some(action) = atlas.in_turn(actions, |_| 1.0, rng) else { return false };
         atlas.took_turn(action);
         let on = match &campaign.faults.roles[..] {
             [] => Target::Any,
@@ -130,11 +130,11 @@ impl<'k, 'a> Draft<'k, 'a> {
         let Some((spot, action)) = self.pick(&cause, in_time) else { return false };
         let (situation, at) = (&spot.seen.situation, shifted(&spot, spot.seen.at));
         // An event may come sooner than it did, while routine fits at once.
-        let from = if spot.rare { shifted(&spot, spot.seen.clear_from) } else { at };
+        let from = if spot.is_event() { shifted(&spot, spot.seen.clear_from) } else { at };
         let same_node = situation.recovering || situation.under.is_some();
         let on = match on {
             Target::Node(_) if same_node => on,
-            _ if spot.rare => Target::Any,
+            _ if spot.is_event() => Target::Any,
             _ => self.by_role(&spot),
         };
         self.add(action, (expecting(&spot, from.coarse()), on), at, &situation.role);
@@ -143,8 +143,7 @@ impl<'k, 'a> Draft<'k, 'a> {
 
     fn pick(&mut self, cause: &Cause, fits: impl Fn(&Spot) -> bool) -> Option<(Rc<Spot>, Action)> {
         let Kit { atlas, actions, rng, .. } = &mut *self.kit;
-        let pool = atlas.pool(cause);
-        let spots: Vec<_> = pool.iter().filter(|spot| fits(spot)).cloned().collect();
+        let spots: Vec<_> = atlas.pool(cause).filter(|(spot, _)| fits(spot)).collect();
         atlas.aim(&spots, (actions, &self.setup), rng)
     }
 
@@ -152,7 +151,7 @@ impl<'k, 'a> Draft<'k, 'a> {
         let (campaign, role) = (self.kit.campaign, &spot.seen.situation.role);
         match role.as_ref().filter(|role| campaign.faults.roles.contains(role)) {
             Some(role) => Target::Role(role.clone()),
-            None if spot.rare => Target::Any,
+            None if spot.is_event() => Target::Any,
             None => Target::Node(spot.seen.node),
         }
     }

@@ -106,7 +106,7 @@ impl<'a> Guided<'a> {
             self.gains.drain(..self.gains.len().saturating_sub(COMPARED));
         }
         // The mutants of a run that broke would mostly find the same again.
-        if facts.fired.is_empty() || facts.breaks().next().is_some() || facts.doubt().is_some() {
+        if facts.breaks().next().is_some() || facts.doubt().is_some() {
             return gain > 0;
         }
 
@@ -115,7 +115,7 @@ impl<'a> Guided<'a> {
         let near_miss = f64::from(spots.iter().any(|spot| spot.has_two_leaders()))
             + f64::from(feedback.unknown) / f64::from(self.worst.0)
             + took.as_secs_f64() / self.worst.1.as_secs_f64();
-        spots.retain(|spot| spot.anchor.is_some());
+        spots.retain(|spot| spot.anchor.is_some() || spot.is_event());
         let changes: f64 =
             spots.iter().filter(|spot| spot.is_state_point()).map(|spot| spot.weight).sum();
         let novelty = beaten as f64 / self.gains.len().max(1) as f64;
@@ -132,7 +132,7 @@ impl<'a> Guided<'a> {
             self.best.sort_by_key(|(covered, _)| std::cmp::Reverse(*covered));
             self.best.truncate(KEPT);
         }
-        if gain > 0 || near_miss > 2.0 {
+        if !entry.spots.is_empty() && (gain > 0 || near_miss > 2.0) {
             self.bank.admit(entry);
         }
         gain > 0

@@ -59,7 +59,7 @@ pub fn mutate(kit: &mut Kit, mutation: Mutation, parent: &Entry) -> Option<Scena
             let most = campaign.faults.per_scenario as usize;
             let open = parent.spots.iter().filter(|spot| parent.applied_by(spot.seen.at) < most);
             let (spot, action) = kit.atlas.aim(
-                &open.cloned().collect::<Vec<_>>(),
+                &open.map(|spot| (spot.clone(), 1.0)).collect::<Vec<_>>(),
                 (&kit.actions, &stage.0),
                 &mut kit.rng,
             )?;
