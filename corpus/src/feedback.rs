@@ -85,13 +85,6 @@ pub struct Situation {
     pub may_stop: bool,
 }
 
-impl Situation {
-    pub fn count_of(&self, role: &str) -> usize {
-        let others = self.others.iter().map(|(role, _)| role);
-        self.role.iter().chain(others).filter(|other| *other == role).count()
-    }
-}
-
 /// Stands for every line or path that differs from this one only in its numbers.
 pub fn template(text: &str) -> String {
     const LONGEST: usize = 200;

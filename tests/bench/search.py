@@ -119,7 +119,8 @@ class Bench:
             firsts = [finding["first"]["index"] + 1 for finding in ran["findings"]]
             # `random` runs fault-free scenarios only to measure its coverage.
             unused = ran["search"]["fault_free"] if strategy == "random" else 0
-            counts.append(min(firsts) - unused if firsts else size)
+            first = min(firsts, default=0)
+            counts.append(size if not firsts else first - unused if first > unused else first)
             shown.append(str(counts[-1]) if firsts else f">{size}")
         return statistics.median(counts), " ".join(shown)
 

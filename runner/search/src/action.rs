@@ -9,7 +9,7 @@ use faultgate_corpus::scenario::{Edge, IoKind, Messages, Step, Target, Trigger};
 use faultgate_corpus::{Rng, VirtualTime};
 
 /// A fault without its exact amounts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Action {
     pub kind: FaultKind,
     pub variant: Variant,
@@ -17,7 +17,7 @@ pub struct Action {
     pub long: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Variant {
     Only,
     Shape(Shape),
@@ -59,6 +59,28 @@ impl Action {
         all
     }
 
+    pub fn of(campaign: &Campaign, step: &Step) -> Self {
+        let variant = match step.fault {
+            Fault::Partition { shape } => Variant::Shape(shape),
+            Fault::ClockSkew { millis: ..0 }
+            | Fault::ClockJump { millis: ..0 }
+            | Fault::ClockDrift { percent: ..0 } => Variant::Back,
+            fault => {
+                match (fault.kind().family(), step.only.as_ref().and_then(|only| only.count)) {
+                    (Family::Clock, _) => Variant::Forward,
+                    (Family::Message, Some(_)) => Variant::ThisMessage,
+                    (Family::Message, None) => Variant::ThisType,
+                    _ => Variant::Only,
+                }
+            }
+        };
+        Self {
+            kind: step.fault.kind(),
+            variant,
+            long: step.lasts.0 >= campaign.faults.longest.0 / 2,
+        }
+    }
+
     /// Its kind's share of the steps. Faults that lose state or messages have more cases than
     /// those that only slow things, or that a node answers by stopping.
     pub fn share(self) -> f64 {
@@ -66,7 +88,7 @@ impl Action {
         match self.kind {
             Crash | Partition => 4.0,
             PowerLoss | Blackout | MessageDrop => 2.5,
-            ClockSkew | ClockJump | ClockDrift => 0.4,
+            ClockSkew | ClockJump | ClockDrift | Loss | DiskFull | IoError => 0.6,
             _ => 1.0,
         }
     }
@@ -82,7 +104,7 @@ impl Action {
     }
 
     /// How well it suits an instant, from 0 for not at all.
-    pub fn suits(self, landmark: &Landmark, situation: &Situation, is_event: bool) -> f64 {
+    pub fn suits(self, landmark: &Landmark, situation: &Situation) -> f64 {
         use FaultKind::*;
         use IoKind::*;
         if self.kind.takes_node_down() && !situation.may_stop {
@@ -102,6 +124,8 @@ impl Action {
             (_, Some((Edge::Before, _))) => 0.0,
             (kind, _) if matches!(kind.family(), Family::Disk | Family::Message) => 0.0,
             // A crash matters amid a record, where the disk has just changed, or where a promise was made.
+            // Back before the cluster has moved on, a node shows what it has forgotten.
+            (Crash, None) if !self.long => 1.5,
             (Crash, _) if landmark.again => 2.5,
             (Crash, Some((_, Receive))) => 0.25,
             (Crash, Some((_, Sync | Send))) => 0.6,
@@ -109,7 +133,7 @@ impl Action {
             (PowerLoss | Blackout, Some(_)) if !situation.dirty => 0.25,
             (PowerLoss | Blackout, Some((_, Send))) => 4.0,
             // Routine outlasts a brief silence.
-            (Partition | Pause, _) if !self.long && !is_event => 0.25,
+            (Partition | Pause, Some(_)) if !self.long => 0.25,
             _ => 1.0,
         }
     }
@@ -121,9 +145,9 @@ impl Action {
         (when, on): (Trigger, Target),
         rng: &mut Rng,
     ) -> Step {
-        // Of two amounts the larger: a fault that is too slight shows nothing.
-        let draws = [(); 2].map(|()| profile.fault(rng, &[self.kind]));
-        let fault = draws.into_iter().max_by_key(|fault| amount(*fault)).expect("there are two");
+        // Of three amounts the largest: a fault that is too slight shows nothing.
+        let draws = [(); 3].map(|()| profile.fault(rng, &[self.kind]));
+        let fault = draws.into_iter().max_by_key(|fault| amount(*fault)).expect("there are three");
         let sign = if self.variant == Variant::Back { -1 } else { 1 };
         let fault = match (fault, self.variant) {
             (_, Variant::Shape(shape)) => Fault::Partition { shape },
@@ -161,9 +185,4 @@ fn amount(fault: Fault) -> u64 {
         Fault::ClockDrift { percent } => percent.unsigned_abs().into(),
         _ => 0,
     }
-}
-
-/// Whether a step is nearer the longest that a campaign allows than the shortest.
-pub fn is_long(campaign: &Campaign, step: &Step) -> bool {
-    step.lasts.0 >= campaign.faults.longest.0 / 2
 }

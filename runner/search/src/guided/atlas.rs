@@ -5,14 +5,13 @@ use std::hash::{BuildHasher, Hash};
 use std::rc::Rc;
 
 use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::fault::FaultKind;
 use faultgate_corpus::feedback::{Feedback, Landmark, Sighting, Situation};
 use faultgate_corpus::point::{Point, matches};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Rng, VirtualTime};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::action::{Action, is_long};
+use crate::action::Action;
 use crate::chance::{by_weight, unit};
 use crate::setups::Setup;
 
@@ -23,6 +22,8 @@ const RARE: u32 = 6;
 /// After this many runs that showed a landmark, values that none of them had are taken to hide it.
 const EVIDENCE: u32 = 4;
 
+/// The least weight that rarity gives: most of a system's code is routine.
+const ROUTINE: f64 = 0.35;
 /// Stands for any state point among the landmarks that follow a cause.
 const STIRRED: u64 = 0;
 
@@ -56,13 +57,27 @@ impl Spot {
         self.count <= RARE || self.is_state_point()
     }
 
-    pub fn has_two_leaders(&self) -> bool {
-        self.seen.situation.count_of("leader") > 1
+    /// Two nodes take themselves for the leader, or want to be that of one term.
+    pub fn is_near_miss(&self) -> bool {
+        let Situation { role, others, outdated, .. } = &self.seen.situation;
+        let all = || {
+            others
+                .iter()
+                .map(|(role, current)| (role, *current))
+                .chain(role.iter().map(|r| (r, !outdated)))
+        };
+        all().filter(|(role, _)| *role == "leader").count() > 1
+            || all()
+                .filter(|(role, current)| {
+                    *current && ["leader", "candidate"].contains(&role.as_str())
+                })
+                .count()
+                > 1
     }
 }
 
 /// What a step did, as far as it decides what follows. `None` is the calm between faults.
-pub type Cause = Option<(FaultKind, bool, Option<String>)>;
+pub type Cause = Option<(Action, Option<String>)>;
 
 #[derive(Default)]
 struct Place {
@@ -94,8 +109,22 @@ impl Atlas {
     pub fn pool(&self, cause: &Cause) -> impl Iterator<Item = (Rc<Spot>, f64)> {
         let count = |key| self.followed.get(&key).copied().map_or(0.0, f64::from);
         self.pools.get(cause).into_iter().flatten().map(move |spot| {
-            (spot.clone(), count(key((cause, spot.place))) / (count(key(cause)) + 0.5))
+            (
+                spot.clone(),
+                count(key((cause, key((spot.place, spot.state))))) / (count(key(cause)) + 0.5),
+            )
         })
+    }
+
+    /// A few of the spots that have followed any step, each with its cause and its chance.
+    pub fn sample(&self, rng: &mut Rng) -> Vec<(Cause, (Rc<Spot>, f64))> {
+        let all: u64 = self.pools.values().map(|pool| pool.len() as u64).sum();
+        let mut sample = Vec::new();
+        for cause in self.pools.keys().filter(|cause| cause.is_some()) {
+            let some = self.pool(cause).filter(|_| rng.chance(POOL as u64, all));
+            sample.extend(some.map(|spot| (cause.clone(), spot)));
+        }
+        sample
     }
 
     pub fn chart(
@@ -108,7 +137,7 @@ impl Atlas {
         let (mut counted, mut new_places, mut new_states) = (FxHashSet::default(), 0, 0);
         let cause_of = |index: usize| -> Cause {
             let (step, applied) = (&scenario.steps[index], feedback.applied[index].as_ref()?);
-            Some((step.fault.kind(), is_long(campaign, step), applied.role.clone()))
+            Some((Action::of(campaign, step), applied.role.clone()))
         };
         for cause in (0..scenario.steps.len()).filter_map(cause_of).map(Some).chain([None]) {
             *self.followed.entry(key(cause)).or_default() += 1;
@@ -131,7 +160,8 @@ impl Atlas {
             if cause.is_none() && spot.count <= RARE {
                 continue;
             }
-            for place in [spot.place].into_iter().chain(spot.is_state_point().then_some(STIRRED)) {
+            let exact = key((spot.place, spot.state));
+            for place in [exact].into_iter().chain(spot.is_state_point().then_some(STIRRED)) {
                 if counted.insert(key((spot.seen.step, place))) {
                     *self.followed.entry(key((&cause, place))).or_default() += 1;
                 }
@@ -151,36 +181,42 @@ impl Atlas {
         self.tried.get(&key(of)).copied().unwrap_or(0).into()
     }
 
-    /// How much a spot is worth aiming at, whatever with.
-    fn interest(&self, spot: &Spot, setup: &Setup) -> f64 {
+    /// How much a situation is worth more faults: near misses first, then recoveries and the rare.
+    pub fn promise(&self, spot: &Spot) -> f64 {
+        let Situation { outdated, behind, recovering, .. } = spot.seen.situation;
+        let unsettled = if outdated || behind || recovering { 1.3 } else { 1.0 };
+        let kind = if spot.is_near_miss() { 3.0 } else { unsettled };
+        kind * novelty(self.states[&spot.state]) / (1.0 + self.tries(spot.state) / 16.0).sqrt()
+    }
+
+    /// How much a landmark is worth aiming at.
+    fn appeal(&self, spot: &Spot, setup: &Setup) -> f64 {
         let place = &self.places[&spot.place];
         let hidden = place.runs >= EVIDENCE
             && place.setups.iter().zip(setup).any(|(seen, now)| seen & now == 0);
-        let novelty = |runs: u32| 1.0 + 2.0 / f64::from(runs).sqrt();
-        let Situation { outdated, behind, recovering, .. } = spot.seen.situation;
-        spot.weight
-            * novelty(place.runs.min(self.states[&spot.state]))
-            * if spot.has_two_leaders() { 2.0 } else { 1.0 }
-            * if outdated || behind || recovering { 1.5 } else { 1.0 }
-            * if hidden { 0.1 } else { 1.0 }
-            / (1.0 + self.tries(spot.place) / 4.0).sqrt().sqrt()
+        spot.weight * novelty(place.runs) * if hidden { 0.1 } else { 1.0 }
     }
 
-    /// From 1 for an action that was never tried at such a spot, down to 0.
-    fn need(&self, spot: &Spot, action: Action) -> f64 {
-        let in_state = 1.0 / (1.0 + self.tries((spot.state, action)));
-        if !action.is_pointed() && !spot.is_event() {
-            return in_state;
+    /// What is left to learn from an action at a spot, given the `appeal` of its landmark.
+    fn need(&self, spot: &Spot, action: Action, appeal: f64) -> f64 {
+        let here = || 1.0 + self.tries((spot.place, spot.state, action));
+        let anywhere = || 1.0 + self.tries((spot.place, action));
+        match (action.is_pointed(), spot.is_state_point()) {
+            // A change of state is another event in each situation. A call is much the same in all.
+            (true, true) => appeal / here() / anywhere().sqrt().sqrt().sqrt(),
+            (true, false) => appeal / here().sqrt() / anywhere().sqrt(),
+            (false, true) => appeal.min(1.0) / here() / anywhere().sqrt(),
+            // Where in routine such a fault begins makes no difference, if only that comes.
+            (false, false) if spot.is_event() => 0.0,
+            (false, false) => appeal.min(ROUTINE) * 2.0 / (1.0 + self.tries((spot.state, action))),
         }
-        let at_place = 1.0 / (1.0 + self.tries((spot.place, action)));
-        (2.0 * at_place + in_state) / 3.0 / (1.0 + self.tries((spot.place, spot.state, action)))
     }
 
     /// Higher for an action that changes some node's state, and so opens a recovery to aim into.
     fn stir(&self, spot: &Spot, action: Action) -> f64 {
-        let cause: Cause = Some((action.kind, action.long, spot.seen.situation.role.clone()));
+        let cause: Cause = Some((action, spot.seen.situation.role.clone()));
         let count = |key| self.followed.get(&key).copied().map_or(1.0, |n| f64::from(n + 1));
-        0.5 + count(key((&cause, STIRRED))) / count(key(&cause))
+        0.7 + 0.5 * count(key((&cause, STIRRED))) / count(key(&cause))
     }
 
     /// Picks an action and one of the spots, each given with its chance to come, and counts that as tried.
@@ -190,27 +226,26 @@ impl Atlas {
         (actions, setup): (&[Action], &Setup),
         rng: &mut Rng,
     ) -> Option<(Rc<Spot>, Action)> {
-        let interests: Vec<_> =
-            spots.iter().map(|(spot, chance)| chance * self.interest(spot, setup)).collect();
+        let worths: Vec<_> = (spots.iter())
+            .map(|(spot, chance)| (chance.sqrt() * self.promise(spot), self.appeal(spot, setup)))
+            .collect();
         let scores = |action: Action| -> Vec<f64> {
-            let score = |((spot, _), interest): (&(Rc<Spot>, f64), &f64)| match action.suits(
-                &spot.landmark,
-                &spot.seen.situation,
-                spot.is_event(),
-            ) {
+            let score = |((spot, _), (worth, appeal)): (&(Rc<Spot>, f64), &(f64, f64))| match action
+                .suits(&spot.landmark, &spot.seen.situation)
+            {
                 0.0 => 0.0,
-                suits => interest * suits * self.need(spot, action) * self.stir(spot, action),
+                suits => worth * suits * self.need(spot, action, *appeal) * self.stir(spot, action),
             };
-            spots.iter().zip(&interests).map(score).collect()
+            spots.iter().zip(&worths).map(score).collect()
         };
-        let best = |action| scores(action).into_iter().fold(0.0, f64::max);
+        let best = |action| scores(action).into_iter().fold(0.0, |best, s| f64::max(best, s * s));
         let action = self.in_turn(actions, best, rng)?;
         let sharpened: Vec<_> = scores(action).into_iter().map(|s| s * s * s).collect();
         let index = by_weight(&sharpened, rng)?;
         let Spot { place, state, .. } = *spots[index].0;
         self.took_turn(action);
         for of in
-            [key(place), key((place, action)), key((state, action)), key((place, state, action))]
+            [key(state), key((place, action)), key((state, action)), key((place, state, action))]
         {
             *self.tried.entry(of).or_default() += 1;
         }
@@ -254,6 +289,11 @@ impl Atlas {
     }
 }
 
+/// From 2 for what one run has shown, down to 1.
+fn novelty(runs: u32) -> f64 {
+    1.0 + 1.0 / f64::from(runs).sqrt()
+}
+
 fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
     let landmarks: Vec<_> = feedback.landmarks.iter().cloned().map(Rc::new).collect();
     let mut totals = vec![0; landmarks.len()];
@@ -266,9 +306,9 @@ fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
             }
             Point::Io { .. } => None,
         };
-        // Routine keeps some weight: most of a system's code is routine.
-        let rarity = (f64::from(RARE) / f64::from(total)).sqrt().clamp(0.4, 1.0);
-        let rarity = if matches!(landmark.point, Point::Io { .. }) { 0.7 * rarity } else { rarity };
+        let rarity = (f64::from(RARE) / f64::from(total)).sqrt().clamp(ROUTINE, 0.75);
+        let rarity =
+            if matches!(landmark.point, Point::Io { .. }) { rarity } else { rarity / 0.75 };
         let anchor = seen
             .step
             .and_then(|index| feedback.applied[index].as_ref())

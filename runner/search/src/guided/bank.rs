@@ -2,16 +2,17 @@
 
 use std::rc::Rc;
 
+use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::feedback::Applied;
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Rng, VirtualTime};
 
-use super::atlas::Spot;
+use super::atlas::{Atlas, Spot};
 
 const CAPACITY: usize = 48;
 /// A seed is evicted after this many mutants.
 const USES: u32 = 12;
-const TOURNAMENT: usize = 3;
+const TOURNAMENT: usize = 4;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -26,6 +27,17 @@ pub struct Entry {
 impl Entry {
     fn standing(&self) -> f64 {
         self.fitness / f64::from(1 + self.uses).sqrt()
+    }
+
+    /// The spots at which the fault budget has room for another step.
+    pub fn open_spots(&self, campaign: &Campaign) -> impl Iterator<Item = &Rc<Spot>> {
+        let most = campaign.faults.per_scenario as usize;
+        self.spots.iter().filter(move |spot| self.applied_by(spot.seen.at) < most)
+    }
+
+    /// That of its best spot, which falls as other runs show the same and as steps are tried there.
+    pub fn promise(&self, campaign: &Campaign, atlas: &Atlas) -> f64 {
+        self.open_spots(campaign).map(|spot| atlas.promise(spot)).fold(0.0, f64::max)
     }
 
     /// How many steps had been applied by a time.
@@ -49,11 +61,12 @@ impl Bank {
     }
 
     /// The best of a few seeds drawn at random.
-    pub fn select(&mut self, rng: &mut Rng) -> Option<Entry> {
+    pub fn select(&mut self, promise: impl Fn(&Entry) -> f64, rng: &mut Rng) -> Option<Entry> {
         let entrants =
             (0..TOURNAMENT.min(self.0.len())).map(|_| rng.below(self.0.len() as u64) as usize);
-        let winner =
-            entrants.max_by(|a, b| self.0[*a].standing().total_cmp(&self.0[*b].standing()))?;
+        let scored =
+            entrants.map(|index| (self.0[index].standing() * promise(&self.0[index]), index));
+        let (_, winner) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
         self.0[winner].uses += 1;
         Some(if self.0[winner].uses < USES {
             self.0[winner].clone()
@@ -85,7 +98,7 @@ mod tests {
         }
         let mut rng = Rng::new(Seed(1));
         let picks: Vec<_> =
-            std::iter::from_fn(|| Some(bank.select(&mut rng)?.scenario.seed.0)).collect();
+            std::iter::from_fn(|| Some(bank.select(|_| 1.0, &mut rng)?.scenario.seed.0)).collect();
         assert_eq!(picks.len(), CAPACITY * USES as usize);
         assert_eq!(picks.iter().min(), Some(&(100 - CAPACITY as u64)));
         assert!(picks[..50].iter().sum::<u64>() > 50 * 80, "{picks:?}");

@@ -13,7 +13,7 @@ use faultgate_corpus::scenario::{Step, Target, Trigger};
 use faultgate_corpus::{Rng, VirtualTime};
 
 use super::atlas::{Atlas, Cause, Spot};
-use crate::action::{Action, is_long};
+use crate::action::Action;
 use crate::setups::Setup;
 
 /// Between the end of one fault and an unrelated one, in twentieths of the workload.
@@ -33,9 +33,21 @@ pub struct Kit<'a> {
 /// The step that the next may follow up.
 struct Last {
     cause: Cause,
+    when: Trigger,
     on: Target,
     began: VirtualTime,
     ended: VirtualTime,
+}
+
+impl Last {
+    /// A time in the run that showed a spot, as that long after this step.
+    fn shifted(&self, spot: &Spot, time: VirtualTime) -> VirtualTime {
+        match spot.anchor {
+            Some((true, anchor)) => self.ended + (time - anchor),
+            Some((false, anchor)) => self.began + (time - anchor),
+            None => VirtualTime::NEVER,
+        }
+    }
 }
 
 pub struct Draft<'k, 'a> {
@@ -59,8 +71,8 @@ impl<'k, 'a> Draft<'k, 'a> {
         Self { kit, setup, duration, steps, last: None, quiet, whole: VirtualTime::ZERO }
     }
 
-    fn has_room(&self) -> bool {
-        self.steps.len() < self.kit.campaign.faults.per_scenario as usize
+    fn room(&self) -> usize {
+        (self.kit.campaign.faults.per_scenario as usize).saturating_sub(self.steps.len())
     }
 
     /// Adds a step at a spot of the run whose earlier steps and seed this draft has.
@@ -75,19 +87,19 @@ impl<'k, 'a> Draft<'k, 'a> {
 
     /// Adds a step of the parent's, if there is still room.
     pub fn keep(&mut self, step: Step, ended: VirtualTime) {
-        if self.has_room() {
+        if self.room() > 0 {
             self.steps.push(step);
             (self.quiet, self.last) = (self.quiet.max(ended), None);
         }
     }
 
-    /// Fills the fault budget, as far as the workload lasts. Most steps follow up the last.
+    /// Fills the fault budget, as far as the workload lasts.
     pub fn fill(mut self) -> Vec<Step> {
-        while self.has_room() && (self.kit.rng.chance(3, 5) && self.follow_up() || self.begin()) {}
+        while self.room() > 0 && (self.kit.rng.chance(1, 2) && self.follow_up() || self.begin()) {}
         self.steps
     }
 
-    /// Adds a step that strikes a calm cluster.
+    /// Adds a step that strikes a calm cluster: for its own sake, or for what it leads to.
     fn begin(&mut self) -> bool {
         let twentieth = self.duration.0 / 20;
         let rest = self.kit.rng.within(REST.start() * twentieth..=REST.end() * twentieth);
@@ -95,9 +107,16 @@ impl<'k, 'a> Draft<'k, 'a> {
         if from.0 >= 17 * twentieth {
             return false;
         }
+        if self.room() > 1
+            && from.0 < 15 * twentieth
+            && self.kit.rng.chance(1, 2)
+            && self.provoke(from).is_some()
+        {
+            return true;
+        }
         if let Some((spot, action)) = self.pick(&None, |_| true) {
-            let aim = (expecting(&spot, from), self.by_role(&spot));
-            self.add(action, aim, from, &spot.seen.situation.role);
+            self.in_calm(&spot, action, from);
+            self.accompany(action, &spot.seen.situation.role);
             return true;
         }
         // No run has shown a spot yet.
@@ -112,33 +131,81 @@ impl<'k, 'a> Draft<'k, 'a> {
         true
     }
 
+    fn in_calm(&mut self, spot: &Spot, action: Action, from: VirtualTime) {
+        let aim = (expecting(spot, from), self.by_role(spot));
+        self.add(action, aim, from, &spot.seen.situation.role);
+    }
+
+    /// Picks the best that can be done inside any recovery, and adds the step that leads there first.
+    fn provoke(&mut self, from: VirtualTime) -> Option<()> {
+        let Kit { atlas, actions, rng, .. } = &mut *self.kit;
+        let (causes, spots): (Vec<_>, Vec<_>) = atlas.sample(rng).into_iter().unzip();
+        let (spot, action) = atlas.aim(&spots, (actions, &self.setup), rng)?;
+        let (opener, role) =
+            causes[spots.iter().position(|(s, _)| Rc::ptr_eq(s, &spot))?].clone()?;
+        let calm: Vec<_> =
+            atlas.pool(&None).filter(|(calm, _)| calm.seen.situation.role == role).collect();
+        let (start, _) = atlas.aim(&calm, (&[opener], &self.setup), rng)?;
+        self.in_calm(&start, opener, from);
+        let last = self.last.take()?;
+        // The opener has to last until the spot, if that came while it did.
+        if let Some((false, anchor)) = spot.anchor {
+            let opener = self.steps.last_mut()?;
+            let needed = (spot.seen.at - anchor).coarse() + self.kit.campaign.faults.shortest;
+            opener.lasts = opener.lasts.max(needed.min(self.kit.campaign.faults.longest));
+        }
+        self.after(&last, &spot, action);
+        Some(())
+    }
+
     /// Adds a step that strikes while the last is being handled.
     fn follow_up(&mut self) -> bool {
-        let Some(Last { cause, on, began, ended }) = self.last.take() else { return false };
-        let shifted = |spot: &Spot, time: VirtualTime| match spot.anchor {
-            Some((true, anchor)) => ended + (time - anchor),
-            Some((false, anchor)) => began + (time - anchor),
-            None => VirtualTime::NEVER,
-        };
+        let Some(last) = self.last.take() else { return false };
         let (duration, whole) = (self.duration, self.whole);
         let in_time = |spot: &Spot| {
-            let at = shifted(spot, spot.seen.at);
+            let at = last.shifted(spot, spot.seen.at);
             at < duration
-                && (at >= whole) == spot.seen.situation.may_stop
-                && (at < ended || spot.anchor.is_some_and(|(after, _)| after))
+                && (at >= whole || !spot.seen.situation.may_stop)
+                && (at < last.ended || spot.anchor.is_some_and(|(after, _)| after))
         };
-        let Some((spot, action)) = self.pick(&cause, in_time) else { return false };
-        let (situation, at) = (&spot.seen.situation, shifted(&spot, spot.seen.at));
+        self.pick(&last.cause, in_time)
+            .map(|(spot, action)| self.after(&last, &spot, action))
+            .is_some()
+    }
+
+    fn after(&mut self, last: &Last, spot: &Spot, action: Action) {
+        let (situation, at) = (&spot.seen.situation, last.shifted(spot, spot.seen.at));
         // An event may come sooner than it did, while routine fits at once.
-        let from = if spot.is_event() { shifted(&spot, spot.seen.clear_from) } else { at };
+        let from = if spot.is_event() { last.shifted(spot, spot.seen.clear_from) } else { at };
         let same_node = situation.recovering || situation.under.is_some();
-        let on = match on {
-            Target::Node(_) if same_node => on,
-            _ if spot.is_event() => Target::Any,
-            _ => self.by_role(&spot),
+        let aim = match &last.on {
+            Target::Node(_) if same_node => (expecting(spot, from.coarse()), last.on.clone()),
+            _ if spot.is_event() => (expecting(spot, from.coarse()), Target::Any),
+            // Later, another node may have the role too. At the same trigger only this one has.
+            _ if situation.under.is_some() && !action.is_pointed() && !action.stops_node() => {
+                (last.when.clone(), last.on.clone())
+            }
+            _ => (expecting(spot, from.coarse()), self.by_role(spot)),
         };
-        self.add(action, (expecting(&spot, from.coarse()), on), at, &situation.role);
-        true
+        self.add(action, aim, at, &situation.role);
+    }
+
+    /// A node that runs on under a long fault can take one of another family at the same time.
+    fn accompany(&mut self, first: Action, role: &Option<String>) {
+        let room = self.room();
+        let Kit { campaign, profile, actions, atlas, rng } = &mut *self.kit;
+        let goes_on = |action: &Action| action.long && !action.stops_node();
+        let mut others = actions.clone();
+        others.retain(|other| {
+            goes_on(other) && !other.is_pointed() && other.kind.family() != first.kind.family()
+        });
+        if let Some(Last { when, on, .. }) =
+            self.last.as_ref().filter(|_| room > 0 && goes_on(&first))
+            && rng.chance(1, 2)
+            && let Some(partner) = atlas.partner((first, role), &others, rng)
+        {
+            self.steps.push(partner.step((campaign, profile), (when.clone(), on.clone()), rng));
+        }
     }
 
     fn pick(&mut self, cause: &Cause, fits: impl Fn(&Spot) -> bool) -> Option<(Rc<Spot>, Action)> {
@@ -164,32 +231,19 @@ impl<'k, 'a> Draft<'k, 'a> {
         at: VirtualTime,
         role: &Option<String>,
     ) {
-        let Kit { campaign, profile, actions, atlas, rng } = &mut *self.kit;
+        let Kit { campaign, profile, rng, .. } = &mut *self.kit;
         let step = action.step((campaign, profile), (when.clone(), on.clone()), rng);
         let ended = at + step.lasts;
-        let cause = Some((action.kind, is_long(campaign, &step), role.clone()));
+        let cause = Some((action, role.clone()));
         self.steps.push(step);
 
-        // A node that runs on under a long fault can take one of another family at the same time.
-        let goes_on = |action: &Action| action.long && !action.stops_node();
-        let mut others = actions.clone();
-        others.retain(|other| {
-            goes_on(other) && !other.is_pointed() && other.kind.family() != action.kind.family()
-        });
-        if goes_on(&action)
-            && self.steps.len() < campaign.faults.per_scenario as usize
-            && rng.chance(1, 2)
-            && let Some(partner) = atlas.partner((action, role), &others, rng)
-        {
-            self.steps.push(partner.step((campaign, profile), (when, on.clone()), rng));
-        }
         self.quiet = self.quiet.max(ended);
         if action.stops_node()
             && (campaign.faults.max_down == 1 || action.kind == FaultKind::Blackout)
         {
             self.whole = self.whole.max(ended);
         }
-        self.last = Some(Last { cause, on, began: at, ended });
+        self.last = Some(Last { cause, when, on, began: at, ended });
     }
 }
 

@@ -67,7 +67,8 @@ impl<'a> Guided<'a> {
         let (_, mutation) =
             samples.into_iter().zip(Mutation::ALL).max_by_key(|(s, _)| *s).expect("there are arms");
         if mutation != Mutation::Begin
-            && let Some(parent) = self.bank.select(&mut kit.rng)
+            && let Some(parent) =
+                self.bank.select(|entry| entry.promise(kit.campaign, &kit.atlas), &mut kit.rng)
             && let Some(child) = mutate::mutate(kit, mutation, &parent)
             && child != parent.scenario
         {
@@ -112,7 +113,7 @@ impl<'a> Guided<'a> {
 
         let took = facts.convergence.unwrap_or_default();
         self.worst = (self.worst.0.max(feedback.unknown), self.worst.1.max(took));
-        let near_miss = f64::from(spots.iter().any(|spot| spot.has_two_leaders()))
+        let near_miss = f64::from(spots.iter().any(|spot| spot.is_near_miss()))
             + f64::from(feedback.unknown) / f64::from(self.worst.0)
             + took.as_secs_f64() / self.worst.1.as_secs_f64();
         spots.retain(|spot| spot.anchor.is_some() || spot.is_event());

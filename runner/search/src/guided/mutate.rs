@@ -56,8 +56,7 @@ pub fn mutate(kit: &mut Kit, mutation: Mutation, parent: &Entry) -> Option<Scena
     match mutation {
         Mutation::Begin => return None,
         Mutation::Append | Mutation::Insert => {
-            let most = campaign.faults.per_scenario as usize;
-            let open = parent.spots.iter().filter(|spot| parent.applied_by(spot.seen.at) < most);
+            let open = parent.open_spots(campaign);
             let (spot, action) = kit.atlas.aim(
                 &open.map(|spot| (spot.clone(), 1.0)).collect::<Vec<_>>(),
                 (&kit.actions, &stage.0),
