@@ -71,7 +71,7 @@ class Bench:
         if not kept.exists():
             command = [str(self.args.faultgate), "--json", *words]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
-            if "error" in json.loads(done.stdout):
+            if not done.stdout or "error" in json.loads(done.stdout):
                 sys.exit(f"{name}: {done.stderr}")
             kept.write_text(done.stdout)
         answer: Json = json.loads(kept.read_text())

@@ -152,7 +152,8 @@ impl Driver<'_> {
             .filter(|(index, _)| *index != node.index())
             .filter_map(|(_, (peer, seen))| Some((peer.role.as_ref()?, Some(seen.term) == latest)));
         let role = &self.nodes[node.index()].role;
-        let unordered = others.clone().map(key).fold(0, u64::wrapping_add);
+        let unordered =
+            others.clone().map(key).fold(0, |sum, k| k.wrapping_mul(k).wrapping_add(sum));
 
         let Feedback { landmarks, sightings, .. } = &mut observer.feedback;
         let landmark =

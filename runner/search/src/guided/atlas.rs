@@ -9,7 +9,7 @@ use faultgate_corpus::feedback::{Feedback, Landmark, Sighting, Situation};
 use faultgate_corpus::point::{Point, matches};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Rng, VirtualTime};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet, FxSeededState};
 
 use crate::action::Action;
 use crate::chance::{by_weight, unit};
@@ -28,7 +28,8 @@ const ROUTINE: f64 = 0.35;
 const STIRRED: u64 = 0;
 
 pub fn key(of: impl Hash) -> u64 {
-    FxBuildHasher.hash_one(of)
+    // Unseeded, this hash is 0 for every value that is all zeros.
+    FxSeededState::with_seed(0x9e37_79b9).hash_one(of)
 }
 
 /// A sighting, with what the search needs to weigh it and to reach it again.
@@ -134,7 +135,8 @@ impl Atlas {
         rng: &mut Rng,
     ) -> Charted {
         let spots = spots(campaign, feedback);
-        let (mut counted, mut new_places, mut new_states) = (FxHashSet::default(), 0, 0);
+        let (mut new_places, mut new_states, mut followers) = (0, 0, FxHashSet::default());
+        let (mut places, mut states) = (FxHashSet::default(), FxHashSet::default());
         let cause_of = |index: usize| -> Cause {
             let (step, applied) = (&scenario.steps[index], feedback.applied[index].as_ref()?);
             Some((Action::of(campaign, step), applied.role.clone()))
@@ -143,14 +145,14 @@ impl Atlas {
             *self.followed.entry(key(cause)).or_default() += 1;
         }
         for spot in &spots {
-            if counted.insert(spot.place) {
+            if places.insert(spot.place) {
                 let place = self.places.entry(spot.place).or_default();
                 place.setups.resize(setup.len(), 0);
                 place.setups.iter_mut().zip(setup).for_each(|(seen, now)| *seen |= now);
                 place.runs += 1;
                 new_places += usize::from(place.runs == 1);
             }
-            if counted.insert(spot.state) {
+            if states.insert(spot.state) {
                 let runs = self.states.entry(spot.state).or_default();
                 *runs += 1;
                 new_states += usize::from(*runs == 1);
@@ -162,7 +164,7 @@ impl Atlas {
             }
             let exact = key((spot.place, spot.state));
             for place in [exact].into_iter().chain(spot.is_state_point().then_some(STIRRED)) {
-                if counted.insert(key((spot.seen.step, place))) {
+                if followers.insert((spot.seen.step, place)) {
                     *self.followed.entry(key((&cause, place))).or_default() += 1;
                 }
             }
