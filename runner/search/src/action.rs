@@ -81,12 +81,14 @@ impl Action {
         }
     }
 
-    /// Its kind's share of the steps. Faults that lose state or messages have more cases than
+    /// Its kind's share of the steps, if all the kind's actions were like it. Faults that lose state or messages have more cases than
     /// those that only slow things, or that a node answers by stopping.
     pub fn share(self) -> f64 {
         use FaultKind::*;
         match self.kind {
-            Crash | Partition => 4.0,
+            Partition if self.variant == Variant::Shape(Shape::Full) => 9.0,
+            Crash => 4.0,
+            Partition => 3.0,
             PowerLoss | Blackout | MessageDrop => 2.5,
             ClockSkew | ClockJump | ClockDrift | Loss | DiskFull | IoError => 0.6,
             _ => 1.0,

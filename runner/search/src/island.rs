@@ -25,6 +25,8 @@ const GENERATION: (u32, u32) = (2, 32);
 const PATIENCE: u32 = 200;
 /// Tests of a value under a family that count as progress: the most that a shipped policy wants.
 const TESTS: u32 = 10;
+/// The survey starts after a fifth of the budget, or after this many scenarios.
+const SURVEY_START: u32 = 60;
 /// Scenarios from the corpus that an island runs to build on.
 const CORPUS_SEEDS: usize = 4;
 /// An island gets at most this many scenarios.
@@ -191,10 +193,11 @@ impl<'a> Island<'a> {
     /// The survey repeats its schedules, so it finds few bugs. It starts once the shallow ones have
     /// had their chance, and takes the share that lets it settle within the budget, if any does.
     fn survey_is_due(&self) -> bool {
-        let (fifth, cost) = (self.budget / 5, self.survey.cost() as u32);
-        let share = if cost <= 3 * fifth { cost.max(fifth) } else { fifth };
+        let (start, cost) = ((self.budget / 5).min(SURVEY_START), self.survey.cost() as u32);
+        let span = 3 * self.budget / 5;
+        let share = if cost <= span { cost.max(span / 6) } else { span / 6 };
         self.brief.strategy == Strategy::Guided
-            && self.surveyed * 3 * fifth < self.ran.saturating_sub(fifth) * share
+            && self.surveyed * span < self.ran.saturating_sub(start) * share
     }
 
     fn next(&mut self, surveying: bool) -> (Scenario, Purpose) {
@@ -251,7 +254,8 @@ impl<'a> Island<'a> {
                 self.survey.learn(&facts, reach(&feedback), &self.calm_reach);
             }
             let listens = match strategy {
-                Strategy::Guided | Strategy::NoModel => true,
+                // The survey's runs are near copies, which would make what they show seem common.
+                Strategy::Guided | Strategy::NoModel => !matches!(purpose, Purpose::Survey),
                 Strategy::NoFeedback => scenario.steps.is_empty(),
                 Strategy::Random | Strategy::Exhaustive => false,
             };

@@ -24,6 +24,8 @@ const EVIDENCE: u32 = 4;
 
 /// The least weight that rarity gives: most of a system's code is routine.
 const ROUTINE: f64 = 0.35;
+/// A situation in which a landmark came this often is no passing moment.
+const LASTING: u32 = 3;
 /// Stands for any state point among the landmarks that follow a cause.
 const STIRRED: u64 = 0;
 
@@ -42,9 +44,10 @@ pub struct Spot {
     pub anchor: Option<(bool, VirtualTime)>,
     /// From the campaign file, else from rarity; at most 1.
     pub weight: f64,
-    /// The keys of the landmark with the role, and of the situation.
+    /// The keys of the landmark with the role, of the situation, and of the node's own part in that.
     place: u64,
     state: u64,
+    part: u64,
 }
 
 impl Spot {
@@ -58,23 +61,25 @@ impl Spot {
         self.count <= RARE || self.is_state_point()
     }
 
-    /// Two nodes take themselves for the leader, or want to be that of one term.
     pub fn is_near_miss(&self) -> bool {
-        let Situation { role, others, outdated, .. } = &self.seen.situation;
-        let all = || {
-            others
-                .iter()
-                .map(|(role, current)| (role, *current))
-                .chain(role.iter().map(|r| (r, !outdated)))
-        };
-        all().filter(|(role, _)| *role == "leader").count() > 1
-            || all()
-                .filter(|(role, current)| {
-                    *current && ["leader", "candidate"].contains(&role.as_str())
-                })
-                .count()
-                > 1
+        is_near_miss(&self.seen.situation)
     }
+}
+
+/// Two nodes take themselves for the leader, or want to be that of one term.
+fn is_near_miss(situation: &Situation) -> bool {
+    let Situation { role, others, outdated, .. } = situation;
+    let all = || {
+        others
+            .iter()
+            .map(|(role, current)| (role, *current))
+            .chain(role.iter().map(|r| (r, !outdated)))
+    };
+    all().filter(|(role, _)| *role == "leader").count() > 1
+        || all()
+            .filter(|(role, current)| *current && ["leader", "candidate"].contains(&role.as_str()))
+            .count()
+            > 1
 }
 
 /// What a step did, as far as it decides what follows. `None` is the calm between faults.
@@ -208,9 +213,9 @@ impl Atlas {
             (true, true) => appeal / here() / anywhere().sqrt().sqrt().sqrt(),
             (true, false) => appeal / here().sqrt() / anywhere().sqrt(),
             (false, true) => appeal.min(1.0) / here() / anywhere().sqrt(),
-            // Where in routine such a fault begins makes no difference, if only that comes.
-            (false, false) if spot.is_event() => 0.0,
-            (false, false) => appeal.min(ROUTINE) * 2.0 / (1.0 + self.tries((spot.state, action))),
+            // Where in routine such a fault begins makes no difference, if the situation lasts.
+            (false, false) if spot.is_event() || spot.seen.count < LASTING => 0.0,
+            (false, false) => appeal.min(ROUTINE) * 3.0 / (1.0 + self.tries((spot.part, action))),
         }
     }
 
@@ -244,10 +249,10 @@ impl Atlas {
         let action = self.in_turn(actions, best, rng)?;
         let sharpened: Vec<_> = scores(action).into_iter().map(|s| s * s * s).collect();
         let index = by_weight(&sharpened, rng)?;
-        let Spot { place, state, .. } = *spots[index].0;
+        let Spot { place, state, part, .. } = *spots[index].0;
         self.took_turn(action);
         for of in
-            [key(state), key((place, action)), key((state, action)), key((place, state, action))]
+            [key(state), key((place, action)), key((part, action)), key((place, state, action))]
         {
             *self.tried.entry(of).or_default() += 1;
         }
@@ -267,8 +272,8 @@ impl Atlas {
         rng: &mut Rng,
     ) -> Option<Action> {
         let due = |&action: &Action| {
-            let siblings = actions.iter().filter(|other| other.kind == action.kind).count();
-            let share = action.share() / siblings as f64 * worth(action);
+            let siblings = actions.iter().filter(|other| other.kind == action.kind).count() as f64;
+            let share = action.share() / siblings * worth(action);
             (share > 0.0).then(|| ((self.tries(action) + 0.25 + unit(rng)) / share, action))
         };
         actions.iter().filter_map(due).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, action)| action)
@@ -319,6 +324,14 @@ fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
         Spot {
             place: key((&landmark, role)),
             state: key((role, others, outdated, behind, recovering, under.is_some())),
+            part: key((
+                role,
+                outdated,
+                behind,
+                recovering,
+                under.is_some(),
+                is_near_miss(&seen.situation),
+            )),
             weight: declared.map_or(rarity, |(_, weight)| f64::from(*weight) / 1_000.0),
             count: total,
             seen: seen.clone(),
