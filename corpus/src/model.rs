@@ -12,9 +12,8 @@ pub const MODEL_VERSION: u32 = 1;
 
 /// A run loads this many of an edge's latest observations.
 const REMEMBERED: usize = 12;
-/// Agreeing observations before an edge is called irrelevant, and before it is called relevant.
-const TO_EXCUSE: usize = 3;
-const TO_ACCUSE: usize = 1;
+/// Observations, none of them above the noise, before an edge is called irrelevant.
+pub const TO_EXCUSE: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,10 +41,14 @@ pub struct Comparison {
     pub origin: Digest,
     /// The scenario with the value.
     pub scenario: Digest,
-    /// How much fault-handling coverage the value changed.
+    /// The fault-handling coverage that only the value reached.
     pub change: u32,
-    /// The most that reseeding alone changed under this schedule.
+    /// The most that only one seed of the baseline reached.
     pub noise: u32,
+    /// Sorts of disk calls that the baseline made under every seed, and the value did not.
+    pub skipped: u32,
+    /// Only this edge's family was in the schedule.
+    pub alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,16 +64,18 @@ crate::text_form::display_as_in_files!(Relevance);
 impl Comparison {
     /// With a margin, since `noise` is the most of only a few runs.
     fn is_above_noise(&self) -> bool {
-        self.change > self.noise.saturating_mul(2).saturating_add(4)
+        self.skipped > 0 || self.change > self.noise.saturating_mul(2).saturating_add(4)
     }
 }
 
 impl Edge {
     pub fn relevance(&self) -> Relevance {
-        let above = self.observations.iter().filter(|seen| seen.is_above_noise()).count();
-        match self.observations.len() {
-            all if above >= TO_ACCUSE && 2 * above > all => Relevance::Relevant,
-            all if all >= TO_EXCUSE => Relevance::Irrelevant,
+        // A change under several families is laid to each, until enough is known of one alone.
+        let settled = self.observations.iter().filter(|seen| seen.alone).count() >= TO_EXCUSE;
+        let telling = || self.observations.iter().filter(|seen| seen.alone || !settled);
+        match (telling().filter(|seen| seen.is_above_noise()).count(), telling().count()) {
+            (0, TO_EXCUSE..) => Relevance::Irrelevant,
+            (above, all) if 2 * above > all => Relevance::Relevant,
             _ => Relevance::Unknown,
         }
     }
@@ -141,5 +146,56 @@ impl Model {
         }
         self.edges.retain(|edge| !edge.observations.is_empty());
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn model(origin: &str, observations: &[(u32, u32, bool)]) -> Model {
+        let comparison = |(index, &(change, skipped, alone)): (usize, &(u32, u32, bool))| {
+            let (origin, scenario) = (Digest::of(origin.as_bytes()), Digest::of_json(&index));
+            Comparison { origin, scenario, change, noise: 10, skipped, alone }
+        };
+        let edge = Edge {
+            parameter: "p".into(),
+            baseline: Value::Bool(true),
+            value: Value::Bool(false),
+            family: Family::Disk,
+            observations: observations.iter().enumerate().map(comparison).collect(),
+        };
+        Model { edges: vec![edge], ..Model::default() }
+    }
+
+    #[test]
+    fn only_agreeing_observations_excuse_a_value() {
+        let (quiet, loud, skips) = ((24, 0, false), (25, 0, false), (0, 1, false));
+        let quiet_alone = (0, 0, true);
+        for (seen, expected) in [
+            (&[quiet; 2][..], Relevance::Unknown),
+            (&[quiet; 3], Relevance::Irrelevant),
+            (&[quiet, quiet, quiet, loud], Relevance::Unknown),
+            (&[quiet, loud, skips], Relevance::Relevant),
+            (&[loud, loud, loud, quiet_alone, quiet_alone], Relevance::Relevant),
+            (&[loud, loud, loud, quiet_alone, quiet_alone, quiet_alone], Relevance::Irrelevant),
+        ] {
+            let model = model("a", seen);
+            assert_eq!(model.parameters()["p"], expected, "{seen:?}");
+            let excuses = |value| model.excuses("p", &Value::Bool(true), &value, Family::Disk);
+            assert_eq!(excuses(Value::Bool(false)), expected == Relevance::Irrelevant);
+            assert!(!excuses(Value::Integer(7)));
+        }
+    }
+
+    #[test]
+    fn a_run_that_is_repeated_loads_what_it_loaded_before() {
+        let (mut stored, origin) = (model("a", &[(0, 0, false); 20]), Digest::of(b"b"));
+        let loaded = stored.clone().without(origin);
+        for _ in 0..3 {
+            stored.absorb(model("b", &[(99, 0, true); 9]));
+            assert_eq!(stored.clone().without(origin), loaded);
+            assert_eq!(stored.edges[0].observations.len(), REMEMBERED + 9);
+        }
     }
 }

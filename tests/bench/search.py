@@ -6,6 +6,7 @@ was. Use a new directory for a new build. Exits 1 if a bar is missed.
 """
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -89,7 +90,11 @@ class Bench:
         return self.run(name, seed, *flags, *only, jobs=jobs)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        with ThreadPoolExecutor(self.args.jobs) as pool:
+        # A campaign with one job stays on the core that it starts on, so each gets its own.
+        cores = itertools.cycle(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(
+            self.args.jobs, initializer=lambda: os.sched_setaffinity(0, {next(cores)})
+        ) as pool:
             return list(pool.map(work, items))
 
     def hunt(self, bug: str, strategy: str, seed: int, size: int) -> Json:

@@ -6,7 +6,6 @@ use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::fault::Family;
 use faultgate_corpus::feedback::{Feedback, Watch};
 use faultgate_corpus::model::Model;
-use faultgate_corpus::point::Point;
 use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::Facts;
 use faultgate_corpus::scenario::Scenario;
@@ -14,7 +13,7 @@ use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, Rng, Seed};
 
 use crate::exhaustive::Exhaustive;
-use crate::guided::{Guided, Mutation, key};
+use crate::guided::{Guided, Mutation};
 use crate::setups::{self, Ranking};
 use crate::survey::{Reach, Survey};
 
@@ -153,7 +152,7 @@ impl<'a> Island<'a> {
             progress: 0,
             known_code: None,
             calm: BTreeSet::new(),
-            calm_reach: Reach::new(),
+            calm_reach: Reach::default(),
             coverage: BTreeSet::new(),
             tests: BTreeMap::new(),
         }
@@ -243,7 +242,7 @@ impl<'a> Island<'a> {
             let before = self.coverage.len();
             if scenario.steps.is_empty() {
                 self.calm.extend(reached);
-                self.calm_reach.extend(reach(&feedback));
+                self.calm_reach.add(&feedback);
                 calm_code.extend(&feedback.code);
                 self.exhaustive.0.chart(campaign, &feedback);
             } else if !facts.fired.is_empty() {
@@ -251,7 +250,7 @@ impl<'a> Island<'a> {
             }
             let covered = self.coverage.len() - before;
             if matches!(purpose, Purpose::Survey) {
-                self.survey.learn(&facts, reach(&feedback), &self.calm_reach);
+                self.survey.learn(&facts, &feedback, &self.calm_reach);
             }
             let listens = match strategy {
                 // The survey's runs are near copies, which would make what they show seem common.
@@ -290,16 +289,4 @@ impl<'a> Island<'a> {
     pub fn harvest(self) -> Harvest {
         Harvest { coverage: self.coverage, model: self.survey.learned, seeds: self.guided.best() }
     }
-}
-
-/// What the model compares: code and I/O. Log lines stand in only where there is no code to watch,
-/// since a log level changes them and nothing else.
-fn reach(feedback: &Feedback) -> Reach {
-    let io =
-        feedback.landmarks.iter().filter(|landmark| matches!(landmark.point, Point::Io { .. }));
-    let logs = feedback.logs.iter().filter(|_| feedback.code.is_empty());
-    (feedback.code.iter().map(|place| u64::from(*place)))
-        .chain(io.map(|landmark| key((&landmark.point, &landmark.site))))
-        .chain(logs.map(key))
-        .collect()
 }

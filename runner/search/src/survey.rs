@@ -7,20 +7,42 @@ use std::collections::{BTreeSet, VecDeque};
 
 use faultgate_corpus::campaign::{Campaign, Value};
 use faultgate_corpus::fault::{Family, FaultKind};
-use faultgate_corpus::model::{Comparison, Edge, Model, Relevance};
+use faultgate_corpus::feedback::{Feedback, Landmark};
+use faultgate_corpus::model::{Comparison, Edge, Model, Relevance, TO_EXCUSE};
+use faultgate_corpus::point::Point;
 use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::Facts;
 use faultgate_corpus::scenario::{Scenario, Step, Target, Trigger};
 use faultgate_corpus::{Digest, NodeId, Rng, Seed, VirtualTime};
 
 use crate::action::Action;
+use crate::guided::key;
 
 const RESEEDS: usize = 3;
-/// Rounds that it takes to show a value irrelevant.
-const ROUNDS: usize = 3;
 
-/// The signals that a run showed, each by a key.
-pub type Reach = BTreeSet<u64>;
+/// What a run showed, each signal by a key.
+#[derive(Default)]
+pub struct Reach {
+    /// Code and I/O.
+    signals: BTreeSet<u64>,
+    /// The sorts of its disk calls.
+    disk: BTreeSet<u64>,
+}
+
+impl Reach {
+    /// Log lines stand in only where there is no code to watch, since a log level changes them and
+    /// nothing else.
+    pub fn add(&mut self, feedback: &Feedback) {
+        self.signals.extend(feedback.code.iter().map(|place| u64::from(*place)));
+        self.signals.extend(feedback.logs.iter().filter(|_| feedback.code.is_empty()).map(key));
+        for Landmark { point, site, .. } in &feedback.landmarks {
+            if let Point::Io { file, .. } = point {
+                self.signals.insert(key((point, site)));
+                self.disk.extend(file.as_ref().map(|_| key(point)));
+            }
+        }
+    }
+}
 
 /// A parameter with a value other than its baseline.
 type Change<'a> = (&'a String, &'a Value);
@@ -70,13 +92,13 @@ impl<'a> Survey<'a> {
         let settled = changes(campaign).all(|change| {
             families
                 .iter()
-                .all(|&f| survey.edge(change, f).is_some_and(|e| e.observations.len() >= ROUNDS))
+                .all(|&f| survey.edge(change, f).is_some_and(|e| e.observations.len() >= TO_EXCUSE))
         });
         let most = campaign.faults.per_scenario as usize;
-        for _ in 0..if settled { 1 } else { ROUNDS } {
+        for _ in 0..if settled { 1 } else { TO_EXCUSE } {
             survey.agenda.extend(families.chunks(most).map(Vec::from));
         }
-        for _ in (0..ROUNDS).filter(|_| families.len() > 1) {
+        for _ in (0..TO_EXCUSE).filter(|_| families.len() > 1) {
             survey.agenda.extend(families.iter().map(|&family| vec![family]));
         }
         survey
@@ -84,7 +106,7 @@ impl<'a> Survey<'a> {
 
     /// The scenarios that it takes to settle whether each value matters at all.
     pub fn cost(&self) -> usize {
-        ROUNDS * (RESEEDS + changes(self.campaign).count())
+        TO_EXCUSE * (RESEEDS + changes(self.campaign).count())
     }
 
     fn edge(&self, (name, value): Change, family: Family) -> Option<&Edge> {
@@ -101,10 +123,11 @@ impl<'a> Survey<'a> {
             let families = self.agenda.pop_front()?;
             let open = |change: &Change| {
                 let edge = self.edge(*change, families[0]);
+                let alone =
+                    |edge: &Edge| edge.observations.iter().filter(|seen| seen.alone).count();
                 families.len() > 1
-                    || edge.is_none_or(|edge| match edge.relevance() {
-                        Relevance::Relevant => edge.observations.len() < 2 * ROUNDS,
-                        other => other == Relevance::Unknown,
+                    || edge.is_none_or(|edge| {
+                        edge.relevance() != Relevance::Irrelevant && alone(edge) < TO_EXCUSE
                     })
             };
             let changes: Vec<_> = changes(self.campaign).filter(open).collect();
@@ -140,10 +163,12 @@ impl<'a> Survey<'a> {
     }
 
     /// Takes the result of the earliest scenario that has none. `calm` is what fault-free runs reach.
-    pub fn learn(&mut self, facts: &Facts, reach: Reach, calm: &Reach) {
+    pub fn learn(&mut self, facts: &Facts, feedback: &Feedback, calm: &Reach) {
         let Some(round) = &mut self.round else { return };
         let fired = facts.fired.iter().map(|fired| fired.kind.family()).collect();
-        let handling = reach.difference(calm).copied().collect();
+        let mut handling = Reach::default();
+        handling.add(feedback);
+        handling.signals.retain(|signal| !calm.signals.contains(signal));
         round.results.push(facts.doubt().is_none().then_some((handling, fired)));
         let Some(index) = round.results.len().checked_sub(RESEEDS + 1) else { return };
         let references: Option<Vec<_>> =
@@ -160,6 +185,12 @@ impl<'a> Survey<'a> {
                 scenario: round.scenarios[RESEEDS + index].digest(),
                 change: only_in(reach, &reaches),
                 noise: (0..RESEEDS).map(of_seed).max().unwrap_or(0),
+                skipped: reaches[0]
+                    .disk
+                    .difference(&reach.disk)
+                    .filter(|call| reaches.iter().all(|other| other.disk.contains(call)))
+                    .count() as u32,
+                alone: fired.len() == 1,
             };
             let (name, value) = round.changes[index];
             let edge = |&family: &Family| Edge {
@@ -180,7 +211,11 @@ impl<'a> Survey<'a> {
 
 /// How many signals one run reached and none of the others did.
 fn only_in(reach: &Reach, others: &[&Reach]) -> u32 {
-    reach.iter().filter(|signal| others.iter().all(|other| !other.contains(signal))).count() as u32
+    reach
+        .signals
+        .iter()
+        .filter(|signal| others.iter().all(|other| !other.signals.contains(signal)))
+        .count() as u32
 }
 
 /// A step of each family, or three of one, each alone and strong. Those that stop a node come

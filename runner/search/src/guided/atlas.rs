@@ -40,6 +40,8 @@ pub struct Spot {
     pub seen: Sighting,
     /// How often the landmark came in its run.
     count: u32,
+    /// The share of those, for this role and step, that came in this situation.
+    typical: f64,
     /// For one that followed a step: whether that had ended, and when it began or ended.
     pub anchor: Option<(bool, VirtualTime)>,
     /// From the campaign file, else from rarity; at most 1.
@@ -54,6 +56,11 @@ impl Spot {
     /// A change of role, or a point that the program or the campaign names.
     pub fn is_state_point(&self) -> bool {
         !matches!(self.landmark.point, Point::Io { .. })
+    }
+
+    /// Whether it takes this very run to come here again, or the fault before it.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.anchor.is_some() || self.is_event() || self.typical < 0.5
     }
 
     /// Whether it marks something other than routine.
@@ -115,10 +122,8 @@ impl Atlas {
     pub fn pool(&self, cause: &Cause) -> impl Iterator<Item = (Rc<Spot>, f64)> {
         let count = |key| self.followed.get(&key).copied().map_or(0.0, f64::from);
         self.pools.get(cause).into_iter().flatten().map(move |spot| {
-            (
-                spot.clone(),
-                count(key((cause, key((spot.place, spot.state))))) / (count(key(cause)) + 0.5),
-            )
+            let came = count(key((cause, key((spot.place, spot.state)))));
+            (spot.clone(), spot.typical * came / (count(key(cause)) + 0.5))
         })
     }
 
@@ -304,7 +309,11 @@ fn novelty(runs: u32) -> f64 {
 fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
     let landmarks: Vec<_> = feedback.landmarks.iter().cloned().map(Rc::new).collect();
     let mut totals = vec![0; landmarks.len()];
-    feedback.sightings.iter().for_each(|seen| totals[seen.landmark] += seen.count);
+    let mut alike = FxHashMap::<_, u32>::default();
+    for seen in &feedback.sightings {
+        totals[seen.landmark] += seen.count;
+        *alike.entry((seen.landmark, &seen.situation.role, seen.step)).or_default() += seen.count;
+    }
     let spot = |seen: &Sighting| {
         let (landmark, total) = (landmarks[seen.landmark].clone(), totals[seen.landmark]);
         let declared = match &landmark.point {
@@ -322,7 +331,7 @@ fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
             .map(|step| if step.ended <= seen.at { (true, step.ended) } else { (false, step.at) });
         let Situation { role, others, outdated, behind, recovering, under, .. } = &seen.situation;
         Spot {
-            place: key((&landmark, role)),
+            place: key((&landmark, role, seen.situation.dirty)),
             state: key((role, others, outdated, behind, recovering, under.is_some())),
             part: key((
                 role,
@@ -334,6 +343,7 @@ fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
             )),
             weight: declared.map_or(rarity, |(_, weight)| f64::from(*weight) / 1_000.0),
             count: total,
+            typical: f64::from(seen.count) / f64::from(alike[&(seen.landmark, role, seen.step)]),
             seen: seen.clone(),
             landmark,
             anchor,

@@ -18,7 +18,7 @@ const TOURNAMENT: usize = 4;
 pub struct Entry {
     pub scenario: Scenario,
     pub applied: Vec<Option<Applied>>,
-    /// Those inside a fault or a recovery, and other events.
+    /// All but those of routine.
     pub spots: Rc<[Rc<Spot>]>,
     pub fitness: f64,
     pub uses: u32,

@@ -116,7 +116,7 @@ impl<'a> Guided<'a> {
         let near_miss = f64::from(spots.iter().any(|spot| spot.is_near_miss()))
             + f64::from(feedback.unknown) / f64::from(self.worst.0)
             + took.as_secs_f64() / self.worst.1.as_secs_f64();
-        spots.retain(|spot| spot.anchor.is_some() || spot.is_event());
+        spots.retain(|spot| spot.is_worth_keeping());
         let changes: f64 =
             spots.iter().filter(|spot| spot.is_state_point()).map(|spot| spot.weight).sum();
         let novelty = beaten as f64 / self.gains.len().max(1) as f64;
