@@ -15,6 +15,7 @@ mod messages;
 mod phases;
 mod points;
 mod raft;
+mod search;
 mod support;
 #[path = "../systems/mod.rs"]
 mod systems;

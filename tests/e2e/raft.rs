@@ -14,7 +14,7 @@ const SCENARIOS: &str = include_str!("../raft/scenarios.toml");
 /// by all of these less than once in 1,000 times; tests/raft/README.md has the measured rates.
 const SEEDS: RangeInclusive<u32> = 1..=40;
 
-fn project() -> Project {
+pub fn project() -> Project {
     let built = Path::new(env!("CARGO_BIN_EXE_faultgate")).with_file_name("examples/raft");
     assert!(
         built.is_file(),

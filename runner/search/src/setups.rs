@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use faultgate_corpus::Rng;
-use faultgate_corpus::campaign::{Campaign, Impact};
+use faultgate_corpus::campaign::{Campaign, Impact, Parameter};
 use faultgate_corpus::model::Relevance;
 use faultgate_corpus::scenario::{Configuration, Scenario};
 
@@ -55,7 +55,7 @@ impl Ranking {
         model: &BTreeMap<&str, Relevance>,
         rng: &mut Rng,
     ) -> Configuration {
-        let worth = |(name, parameter): (&String, &faultgate_corpus::campaign::Parameter)| match (
+        let worth = |(name, parameter): (&String, &Parameter)| match (
             model.get(name.as_str()),
             parameter.impact,
         ) {
@@ -67,7 +67,7 @@ impl Ranking {
         let worths: Vec<f64> = campaign.config.iter().map(worth).collect();
         // Every other test of a system has its baseline, so the other values get two draws in three.
         let mut draw = || -> Vec<usize> {
-            let pick = |(parameter, worth): (&faultgate_corpus::campaign::Parameter, &f64)| {
+            let pick = |(parameter, worth): (&Parameter, &f64)| {
                 let others = parameter.ship.len() as u64 - 1;
                 let changed = others > 0 && rng.chance(if *worth > 0.0 { 4 } else { 1 }, 6);
                 if changed { 1 + rng.below(others) as usize } else { 0 }

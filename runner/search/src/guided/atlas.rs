@@ -1,93 +1,28 @@
 //! The atlas: the instants that runs have shown, what has been tried at each, and so where to aim.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::rc::Rc;
 
+use faultgate_corpus::Rng;
 use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::feedback::{Feedback, Landmark, Sighting, Situation};
-use faultgate_corpus::point::{Point, matches};
+use faultgate_corpus::feedback::{Feedback, Situation};
 use faultgate_corpus::scenario::Scenario;
-use faultgate_corpus::{Rng, VirtualTime};
-use rustc_hash::{FxHashMap, FxHashSet, FxSeededState};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::spot::{RARE, ROUTINE, Spot, key, spots};
 use crate::action::Action;
 use crate::chance::{by_weight, unit};
 use crate::setups::Setup;
 
 /// The most spots that follow one cause. Later ones replace earlier ones at random.
 const POOL: usize = 1_500;
-/// A landmark that comes no more often than this in a run marks an event.
-const RARE: u32 = 6;
 /// After this many runs that showed a landmark, values that none of them had are taken to hide it.
 const EVIDENCE: u32 = 4;
-
-/// The least weight that rarity gives: most of a system's code is routine.
-const ROUTINE: f64 = 0.35;
 /// A situation in which a landmark came this often is no passing moment.
 const LASTING: u32 = 3;
 /// Stands for any state point among the landmarks that follow a cause.
 const STIRRED: u64 = 0;
-
-pub fn key(of: impl Hash) -> u64 {
-    // Unseeded, this hash is 0 for every value that is all zeros.
-    FxSeededState::with_seed(0x9e37_79b9).hash_one(of)
-}
-
-/// A sighting, with what the search needs to weigh it and to reach it again.
-pub struct Spot {
-    pub landmark: Rc<Landmark>,
-    pub seen: Sighting,
-    /// How often the landmark came in its run.
-    count: u32,
-    /// The share of those, for this role and step, that came in this situation.
-    typical: f64,
-    /// For one that followed a step: whether that had ended, and when it began or ended.
-    pub anchor: Option<(bool, VirtualTime)>,
-    /// From the campaign file, else from rarity; at most 1.
-    pub weight: f64,
-    /// The keys of the landmark with the role, of the situation, and of the node's own part in that.
-    place: u64,
-    state: u64,
-    part: u64,
-}
-
-impl Spot {
-    /// A change of role, or a point that the program or the campaign names.
-    pub fn is_state_point(&self) -> bool {
-        !matches!(self.landmark.point, Point::Io { .. })
-    }
-
-    /// Whether it takes this very run to come here again, or the fault before it.
-    pub fn is_worth_keeping(&self) -> bool {
-        self.anchor.is_some() || self.is_event() || self.typical < 0.5
-    }
-
-    /// Whether it marks something other than routine.
-    pub fn is_event(&self) -> bool {
-        self.count <= RARE || self.is_state_point()
-    }
-
-    pub fn is_near_miss(&self) -> bool {
-        is_near_miss(&self.seen.situation)
-    }
-}
-
-/// Two nodes take themselves for the leader, or want to be that of one term.
-fn is_near_miss(situation: &Situation) -> bool {
-    let Situation { role, others, outdated, .. } = situation;
-    let all = || {
-        others
-            .iter()
-            .map(|(role, current)| (role, *current))
-            .chain(role.iter().map(|r| (r, !outdated)))
-    };
-    all().filter(|(role, _)| *role == "leader").count() > 1
-        || all()
-            .filter(|(role, current)| *current && ["leader", "candidate"].contains(&role.as_str()))
-            .count()
-            > 1
-}
 
 /// What a step did, as far as it decides what follows. `None` is the calm between faults.
 pub type Cause = Option<(Action, Option<String>)>;
@@ -231,7 +166,7 @@ impl Atlas {
         0.7 + 0.5 * count(key((&cause, STIRRED))) / count(key(&cause))
     }
 
-    /// Picks an action and one of the spots, each given with its chance to come, and counts that as tried.
+    /// Picks an action and a spot, and counts that as tried. Each spot has its chance to come.
     pub fn aim(
         &mut self,
         spots: &[(Rc<Spot>, f64)],
@@ -304,50 +239,4 @@ impl Atlas {
 /// From 2 for what one run has shown, down to 1.
 fn novelty(runs: u32) -> f64 {
     1.0 + 1.0 / f64::from(runs).sqrt()
-}
-
-fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
-    let landmarks: Vec<_> = feedback.landmarks.iter().cloned().map(Rc::new).collect();
-    let mut totals = vec![0; landmarks.len()];
-    let mut alike = FxHashMap::<_, u32>::default();
-    for seen in &feedback.sightings {
-        totals[seen.landmark] += seen.count;
-        *alike.entry((seen.landmark, &seen.situation.role, seen.step)).or_default() += seen.count;
-    }
-    let spot = |seen: &Sighting| {
-        let (landmark, total) = (landmarks[seen.landmark].clone(), totals[seen.landmark]);
-        let declared = match &landmark.point {
-            Point::Log(text) | Point::Named(text) => {
-                campaign.observe.weights.iter().find(|(pattern, _)| matches(pattern, text))
-            }
-            Point::Io { .. } => None,
-        };
-        let rarity = (f64::from(RARE) / f64::from(total)).sqrt().clamp(ROUTINE, 0.75);
-        let rarity =
-            if matches!(landmark.point, Point::Io { .. }) { rarity } else { rarity / 0.75 };
-        let anchor = seen
-            .step
-            .and_then(|index| feedback.applied[index].as_ref())
-            .map(|step| if step.ended <= seen.at { (true, step.ended) } else { (false, step.at) });
-        let Situation { role, others, outdated, behind, recovering, under, .. } = &seen.situation;
-        Spot {
-            place: key((&landmark, role, seen.situation.dirty)),
-            state: key((role, others, outdated, behind, recovering, under.is_some())),
-            part: key((
-                role,
-                outdated,
-                behind,
-                recovering,
-                under.is_some(),
-                is_near_miss(&seen.situation),
-            )),
-            weight: declared.map_or(rarity, |(_, weight)| f64::from(*weight) / 1_000.0),
-            count: total,
-            typical: f64::from(seen.count) / f64::from(alike[&(seen.landmark, role, seen.step)]),
-            seen: seen.clone(),
-            landmark,
-            anchor,
-        }
-    };
-    feedback.sightings.iter().map(spot).map(Rc::new).collect()
 }

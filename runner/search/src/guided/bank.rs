@@ -7,7 +7,8 @@ use faultgate_corpus::feedback::Applied;
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Rng, VirtualTime};
 
-use super::atlas::{Atlas, Spot};
+use super::atlas::Atlas;
+use super::spot::Spot;
 
 const CAPACITY: usize = 48;
 /// A seed is evicted after this many mutants.

@@ -12,7 +12,8 @@ use faultgate_corpus::profile::Profile;
 use faultgate_corpus::scenario::{Step, Target, Trigger};
 use faultgate_corpus::{Rng, VirtualTime};
 
-use super::atlas::{Atlas, Cause, Spot};
+use super::atlas::{Atlas, Cause};
+use super::spot::Spot;
 use crate::action::Action;
 use crate::setups::Setup;
 

@@ -4,6 +4,7 @@ mod atlas;
 mod bank;
 mod draft;
 mod mutate;
+mod spot;
 
 use std::collections::VecDeque;
 
@@ -17,11 +18,11 @@ use faultgate_corpus::{Rng, Seed, VirtualTime};
 use crate::action::Action;
 use crate::chance::Arm;
 use crate::setups::{setup_of, workloads};
-pub use atlas::key;
 use atlas::{Atlas, Charted};
 use bank::{Bank, Entry};
 use draft::{Draft, Kit};
 pub use mutate::Mutation;
+pub use spot::key;
 
 /// A mutation wins if its run gained more than most of this many runs before it.
 const COMPARED: usize = 16;

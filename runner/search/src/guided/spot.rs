@@ -1,0 +1,121 @@
+//! A spot: an instant of a run that a step can be aimed at.
+
+use std::hash::{BuildHasher, Hash};
+use std::rc::Rc;
+
+use faultgate_corpus::VirtualTime;
+use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::feedback::{Feedback, Landmark, Sighting, Situation};
+use faultgate_corpus::point::{Point, matches};
+use rustc_hash::{FxHashMap, FxSeededState};
+
+/// A landmark that comes no more often than this in a run marks an event.
+pub const RARE: u32 = 6;
+/// The least weight that rarity gives: most of a system's code is routine.
+pub const ROUTINE: f64 = 0.35;
+
+pub fn key(of: impl Hash) -> u64 {
+    // Unseeded, this hash is 0 for every value that is all zeros.
+    FxSeededState::with_seed(0x9e37_79b9).hash_one(of)
+}
+
+/// A sighting, with what the search needs to weigh it and to reach it again.
+pub struct Spot {
+    pub landmark: Rc<Landmark>,
+    pub seen: Sighting,
+    /// How often the landmark came in its run.
+    pub count: u32,
+    /// The share of those, for this role and step, that came in this situation.
+    pub typical: f64,
+    /// For one that followed a step: whether that had ended, and when it began or ended.
+    pub anchor: Option<(bool, VirtualTime)>,
+    /// From the campaign file, else from rarity; at most 1.
+    pub weight: f64,
+    /// The keys of the landmark with the role, of the situation, and of the node's own part in that.
+    pub place: u64,
+    pub state: u64,
+    pub part: u64,
+}
+
+impl Spot {
+    /// A change of role, or a point that the program or the campaign names.
+    pub fn is_state_point(&self) -> bool {
+        !matches!(self.landmark.point, Point::Io { .. })
+    }
+
+    /// Whether it takes this very run to come here again, or the fault before it.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.anchor.is_some() || self.is_event() || self.typical < 0.5
+    }
+
+    /// Whether it marks something other than routine.
+    pub fn is_event(&self) -> bool {
+        self.count <= RARE || self.is_state_point()
+    }
+
+    pub fn is_near_miss(&self) -> bool {
+        is_near_miss(&self.seen.situation)
+    }
+}
+
+/// Two nodes take themselves for the leader, or want to be that of one term.
+fn is_near_miss(situation: &Situation) -> bool {
+    let Situation { role, others, outdated, .. } = situation;
+    let all = || {
+        others
+            .iter()
+            .map(|(role, current)| (role, *current))
+            .chain(role.iter().map(|r| (r, !outdated)))
+    };
+    all().filter(|(role, _)| *role == "leader").count() > 1
+        || all()
+            .filter(|(role, current)| *current && ["leader", "candidate"].contains(&role.as_str()))
+            .count()
+            > 1
+}
+
+pub fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
+    let landmarks: Vec<_> = feedback.landmarks.iter().cloned().map(Rc::new).collect();
+    let mut totals = vec![0; landmarks.len()];
+    let mut alike = FxHashMap::<_, u32>::default();
+    for seen in &feedback.sightings {
+        totals[seen.landmark] += seen.count;
+        *alike.entry((seen.landmark, &seen.situation.role, seen.step)).or_default() += seen.count;
+    }
+    let spot = |seen: &Sighting| {
+        let (landmark, total) = (landmarks[seen.landmark].clone(), totals[seen.landmark]);
+        let declared = match &landmark.point {
+            Point::Log(text) | Point::Named(text) => {
+                campaign.observe.weights.iter().find(|(pattern, _)| matches(pattern, text))
+            }
+            Point::Io { .. } => None,
+        };
+        let rarity = (f64::from(RARE) / f64::from(total)).sqrt().clamp(ROUTINE, 0.75);
+        let rarity =
+            if matches!(landmark.point, Point::Io { .. }) { rarity } else { rarity / 0.75 };
+        let anchor = seen
+            .step
+            .and_then(|index| feedback.applied[index].as_ref())
+            .map(|step| if step.ended <= seen.at { (true, step.ended) } else { (false, step.at) });
+        let Situation { role, others, outdated, behind, recovering, under, .. } = &seen.situation;
+        Spot {
+            place: key((&landmark, role, seen.situation.dirty)),
+            state: key((role, others, outdated, behind, recovering, under.is_some())),
+            part: key((
+                role,
+                outdated,
+                behind,
+                recovering,
+                under.is_some(),
+                is_near_miss(&seen.situation),
+            )),
+            weight: declared.map_or(rarity, |(_, weight)| f64::from(*weight) / 1_000.0),
+            count: total,
+            typical: f64::from(seen.count) / f64::from(alike[&(seen.landmark, role, seen.step)]),
+            seen: seen.clone(),
+            landmark,
+            anchor,
+        }
+    };
+    feedback.sightings.iter().map(spot).map(Rc::new).collect()
+}

@@ -1,0 +1,201 @@
+//! Islands, on a system that is only a function from a scenario to what it shows.
+
+use std::collections::BTreeSet;
+
+use faultgate_corpus::campaign::{Campaign, Value};
+use faultgate_corpus::fault::{Family, Fault};
+use faultgate_corpus::feedback::{Applied, Feedback, Landmark, Sighting, Situation};
+use faultgate_corpus::model::{Model, Relevance};
+use faultgate_corpus::point::Point;
+use faultgate_corpus::record::{Facts, Fired};
+use faultgate_corpus::scenario::{Edge, IoKind, Scenario, Trigger};
+use faultgate_corpus::scenario_file::ScenarioFile;
+use faultgate_corpus::search::{Stopped, Strategy};
+use faultgate_corpus::{Digest, NodeId, Rng, Seed, VirtualTime};
+use faultgate_search::{Brief, Harvest, Island, island_budgets};
+
+const CAMPAIGN: &str = r#"
+    version = 1
+    system = { name = "toy", nodes = 3, binaries = ["toy"], start = ["toy"] }
+    config = { repair.ship = [false, true], colour.ship = ["red", "green", "blue"] }
+    faults = { families = ["process", "network", "disk", "clock"], per_scenario = 4, except = ["blackout"] }
+    workload.command = ["client"]
+    workloads.short = { name = "short", command = ["client"], duration = "4s" }
+    invariants.no_crash = {}
+    blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s" }
+"#;
+
+fn landmark(op: IoKind, file: &'static str) -> Landmark {
+    let point = Point::Io { edge: Edge::After, op, file: Some(file.into()), message: None };
+    Landmark { point, site: None, again: false }
+}
+
+/// A node appends to its log all the time. With `repair`, one that crashed renames a file on its
+/// way back. Says also whether a step crashed a node at that rename.
+fn run(scenario: &Scenario) -> (Facts, Feedback, bool) {
+    let landmarks = vec![landmark(IoKind::Write, "log"), landmark(IoKind::Rename, "repaired")];
+    let sighting = |landmark, count, at, step| Sighting {
+        landmark,
+        situation: Situation { may_stop: true, recovering: landmark == 1, ..Situation::default() },
+        count,
+        node: NodeId(0),
+        at,
+        clear_from: at,
+        step,
+    };
+    let mut feedback = Feedback { landmarks, ..Feedback::default() };
+    feedback.sightings.push(sighting(0, 400, VirtualTime::from_secs(1), None));
+    let (mut fired, mut renames, mut bitten) = (Vec::new(), Vec::new(), false);
+    for (index, step) in scenario.steps.iter().enumerate() {
+        let from = *step.when.clone().time_mut();
+        let at_rename = matches!(step.when, Trigger::Io { op: IoKind::Rename, .. });
+        let at =
+            if at_rename { renames.iter().copied().find(|at| *at >= from) } else { Some(from) };
+        feedback.applied.push(at.map(|at| Applied { at, ended: at + step.lasts, role: None }));
+        let Some(at) = at else { continue };
+        let (kind, nodes) = (step.fault.kind(), vec![NodeId(0)]);
+        fired.push(Fired { step: index + 1, kind, at, nodes, roles: [].into() });
+        feedback.code.insert(kind as u32);
+        // Some of what a fault reaches is a matter of timing.
+        feedback.code.insert(100 + Rng::new(scenario.seed).below(20) as u32);
+        if step.fault == Fault::Crash && scenario.config["repair"] == Value::Bool(true) {
+            bitten |= at_rename;
+            renames.push(at + step.lasts + VirtualTime::from_millis(5));
+            feedback.sightings.push(sighting(1, 1, renames[renames.len() - 1], Some(index)));
+            feedback.code.extend(200..240);
+        }
+    }
+    let hash = scenario.digest();
+    let facts = Facts {
+        trace_hash: hash,
+        history_hash: hash,
+        logs_hash: hash,
+        virtual_time: VirtualTime::from_secs(20),
+        stops: 1,
+        attempted: 400,
+        acknowledged: 400,
+        fired,
+        witnessed: [].into(),
+        convergence: None,
+        invariants: [].into(),
+        goals: [].into(),
+        inconclusive: None,
+    };
+    (facts, feedback, bitten)
+}
+
+struct Searched {
+    scenarios: Vec<Scenario>,
+    /// How many it took to crash a node at the rename.
+    bitten: Option<usize>,
+    stopped: Stopped,
+    harvest: Harvest,
+}
+
+fn search(strategy: Strategy, seed: u64, budget: u32, model: &Model) -> Searched {
+    let campaign = &toml::from_str(CAMPAIGN).unwrap();
+    let (seed, origin) = (Seed(seed), Digest::of_json(&seed));
+    let mut island =
+        Island::new(Brief { campaign, strategy, seed, budget, model, seeds: &[], origin }, 0);
+    let (mut scenarios, mut bitten) = (Vec::new(), None);
+    let stopped = loop {
+        let generation = match island.propose() {
+            Ok(generation) => generation,
+            Err(stopped) => break stopped,
+        };
+        let mut results = Vec::new();
+        for scenario in generation.scenarios {
+            let (facts, feedback, bites) = run(&scenario);
+            scenarios.push(scenario);
+            bitten = bitten.or(bites.then_some(scenarios.len()));
+            results.push((facts, Some(feedback)));
+        }
+        island.learn(results);
+    };
+    Searched { scenarios, bitten, stopped, harvest: island.harvest() }
+}
+
+#[test]
+fn every_strategy_repeats_and_keeps_to_the_campaign() {
+    let campaign: Campaign = toml::from_str(CAMPAIGN).unwrap();
+    for (strategy, budget) in Strategy::ALL.into_iter().flat_map(|s| [1, 2, 7, 90].map(|n| (s, n)))
+    {
+        let Searched { scenarios, stopped, .. } = search(strategy, 1, budget, &Model::default());
+        assert_eq!((scenarios.len(), stopped), (budget as usize, Stopped::Budget), "{strategy}");
+        assert_eq!(search(strategy, 1, budget, &Model::default()).scenarios, scenarios);
+        let workloads: BTreeSet<_> = scenarios.iter().map(|s| s.workload.clone()).collect();
+        assert!(budget < 90 || workloads.len() == 2, "{strategy}");
+        for scenario in scenarios {
+            let (limits, duration) = (&campaign.faults, campaign.workload_of(&scenario).duration);
+            assert!(scenario.steps.len() <= 4 && campaign.probes_in(&scenario.config).count() == 0);
+            for step in &scenario.steps {
+                assert!(campaign.search_kinds().contains(&step.fault.kind()), "{step:?}");
+                assert!((limits.shortest..=limits.longest).contains(&step.lasts), "{step:?}");
+            }
+            let first = scenario.steps.first().map(|step| *step.when.clone().time_mut());
+            assert!(first < Some(duration), "{strategy}: {scenario:?}");
+            let campaign = campaign.clone();
+            let file =
+                ScenarioFile { version: 1, scenario, expected: None, subjects: vec![], campaign };
+            assert_eq!(ScenarioFile::parse("s", &file.to_toml()).unwrap(), file);
+        }
+    }
+}
+
+#[test]
+fn only_feedback_leads_a_second_fault_into_a_recovery() {
+    let bitten = |strategy, seed| search(strategy, seed, 60, &Model::default()).bitten.is_some();
+    let seeds = |strategy| (1..=10).filter(|seed| bitten(strategy, *seed)).count();
+    assert_eq!([Strategy::Guided, Strategy::NoModel].map(seeds), [10, 10]);
+    assert_eq!([Strategy::NoFeedback, Strategy::Exhaustive].map(seeds), [0, 0]);
+    assert!(seeds(Strategy::Random) <= 2);
+}
+
+#[test]
+fn the_model_tells_which_value_matters_to_which_family_and_later_searches_spend_by_it() {
+    let model = search(Strategy::Guided, 1, 400, &Model::default()).harvest.model;
+    let expected = [("colour", Relevance::Irrelevant), ("repair", Relevance::Relevant)];
+    assert_eq!(model.parameters(), expected.into());
+    let excuses = |family| model.excuses("repair", &Value::Bool(false), &Value::Bool(true), family);
+    assert_eq!([Family::Process, Family::Network].map(excuses), [false, true]);
+
+    // Of the aimed scenarios, which leaves out the fault-free ones and the survey's.
+    let share = |strategy, name: &str, baseline: Value| {
+        let mut all: Vec<_> =
+            (2..12).flat_map(|s| search(strategy, s, 30, &model).scenarios).collect();
+        all.retain(|scenario| scenario.steps.iter().any(|step| step.when.awaited().is_some()));
+        100 * all.iter().filter(|scenario| scenario.config[name] != baseline).count() / all.len()
+    };
+    let both = [Strategy::Guided, Strategy::NoModel];
+    let colours = both.map(|strategy| share(strategy, "colour", Value::Text("red".into())));
+    let repairs = both.map(|strategy| share(strategy, "repair", Value::Bool(false)));
+    assert!(colours[0] < 35 && colours[1] > 50, "{colours:?}");
+    assert!(repairs[0] > 85 && repairs[1] < 80, "{repairs:?}");
+    assert_eq!(search(Strategy::NoModel, 1, 90, &Model::default()).harvest.model, Model::default());
+}
+
+#[test]
+fn a_guided_search_stops_when_nothing_is_new_and_a_baseline_does_not() {
+    let guided = search(Strategy::Guided, 1, 1_000, &Model::default());
+    assert_eq!(guided.stopped, Stopped::Saturated);
+    assert!(guided.scenarios.len() > 200 && !guided.harvest.seeds.is_empty());
+    assert_eq!(search(Strategy::Random, 1, 1_000, &Model::default()).stopped, Stopped::Budget);
+}
+
+#[test]
+fn exhaustive_tries_each_single_fault_once_and_then_pairs() {
+    let scenarios = search(Strategy::Exhaustive, 1, 1_000, &Model::default()).scenarios;
+    let lengths: Vec<_> = scenarios.iter().map(|scenario| scenario.steps.len()).collect();
+    assert!(lengths.is_sorted() && lengths.last() == Some(&2));
+    let resets =
+        scenarios.iter().filter(|s| s.steps.len() == 1 && s.steps[0].fault == Fault::Reset);
+    // One landmark, under the baseline and three other values, with two workloads.
+    let setups: BTreeSet<_> =
+        resets.clone().map(|s| format!("{:?}", (&s.config, &s.workload))).collect();
+    assert_eq!((resets.count(), setups.len()), (8, 8));
+}
+
+#[test]
+fn islands_share_out_the_whole_budget() {
+    assert_eq!([0, 1_000, 2_001].map(island_budgets), [vec![], vec![1_000], vec![667; 3]]);
+}
