@@ -8,12 +8,15 @@ use faultgate_corpus::profile::Profile;
 use faultgate_corpus::scenario::{Edge, IoKind, Messages, Step, Target, Trigger};
 use faultgate_corpus::{Rng, VirtualTime};
 
+/// A long step lasts at least this fraction of the longest.
+const LONG: u64 = 4;
+
 /// A fault without its exact amounts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Action {
     pub kind: FaultKind,
     pub variant: Variant,
-    /// It lasts about as long as the campaign allows, and not about as briefly.
+    /// It lasts a good part of what the campaign allows, and not about the least.
     pub long: bool,
 }
 
@@ -77,7 +80,7 @@ impl Action {
         Self {
             kind: step.fault.kind(),
             variant,
-            long: step.lasts.0 >= campaign.faults.longest.0 / 2,
+            long: step.lasts.0 >= campaign.faults.longest.0 / LONG,
         }
     }
 
@@ -162,7 +165,7 @@ impl Action {
         };
         let (shortest, longest) = (campaign.faults.shortest, campaign.faults.longest);
         let lasts = if self.long {
-            rng.millis_within(shortest.max(VirtualTime(longest.0 / 2)), longest)
+            rng.millis_within(shortest.max(VirtualTime(longest.0 / LONG)), longest)
         } else {
             rng.millis_within(shortest, longest.min(shortest + shortest))
         };

@@ -249,7 +249,7 @@ fn schedule(
             None => Target::Node(NodeId((turn % u64::from(campaign.system.nodes)) as u8)),
         };
         let step = action.step((campaign, profile), (when, on), rng);
-        let lasts = step.lasts.min(VirtualTime(3 * stretch / 4).coarse());
+        let lasts = campaign.faults.longest.min(VirtualTime(3 * stretch / 4).coarse());
         Step { lasts: lasts.max(campaign.faults.shortest), ..step }
     };
     (0..).zip(order).map(step).collect()

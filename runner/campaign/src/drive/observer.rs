@@ -28,8 +28,8 @@ pub struct Observer {
     /// How many of the run's observations `nodes` reflects.
     statuses: usize,
     since: VirtualTime,
-    /// The patterns that points have had, each with the one that leaves out its message type.
-    patterns: Vec<(Point<'static>, usize)>,
+    /// The patterns that points have had, each with its key and that without its message type.
+    patterns: Vec<(Point<'static>, [u64; 2])>,
     /// Indices by the hashes of what they were made from. Most points repeat earlier ones, and
     /// there are tens of thousands, so none of these is built before it is known to be new.
     pattern_of: FxHashMap<u64, usize>,
@@ -47,12 +47,13 @@ struct Seen {
     role: Option<String>,
     term: Option<u64>,
     commit: Option<u64>,
-    /// Its role or term has changed since its last point.
+    /// Since its last point its role or term has changed, or it has first committed after that.
     changed: bool,
+    has_committed: bool,
     unsynced: FxHashSet<u64>,
     last_io: Option<usize>,
-    /// Since when no point has fitted each pattern.
-    clear: FxHashMap<usize, VirtualTime>,
+    /// Since when no point has fitted each pattern, by its key.
+    clear: FxHashMap<u64, VirtualTime>,
 }
 
 impl Observer {
@@ -77,8 +78,8 @@ impl Observer {
         }
         let (pattern, plain) = match point {
             &Point::Io { edge, op, ref file, ref message } => {
-                let plain = Point::Io { edge, op, file: None, message: None };
-                let plain = message.as_ref().map(|_| self.pattern(&plain));
+                let plain = key(Point::Io { edge, op, file: None, message: None });
+                let plain = message.as_ref().map(|_| plain);
                 let file = file.as_deref().map(|file| template(file).into());
                 let message = message.as_deref().map(|message| message.to_owned().into());
                 (Point::Io { edge, op, file, message }, plain)
@@ -88,7 +89,8 @@ impl Observer {
         };
         let index = *self.pattern_of.entry(key(&pattern)).or_insert(self.patterns.len());
         if index == self.patterns.len() {
-            self.patterns.push((pattern, plain.unwrap_or(index)));
+            let keys = [key(&pattern), plain.unwrap_or(key(&pattern))];
+            self.patterns.push((pattern, keys));
         }
         self.pattern_of.insert(key(point), index);
         index
@@ -116,8 +118,14 @@ impl Driver<'_> {
         if let Point::Log(line) = point {
             let text = template(line);
             let weighed = self.campaign.observe.weights.keys().find(|key| matches(key, line));
-            if let Some(pattern) = weighed.or(changed.then_some(&text)) {
-                self.sight(&mut observer, node, &Point::Log(pattern.into()));
+            let point = Point::Log(weighed.unwrap_or(&text).into());
+            if changed || weighed.is_some() {
+                self.sight(&mut observer, node, &point);
+            }
+            // A trigger would count this line, though it is no landmark now.
+            if let Some(since) = self.faulting_since {
+                let after = self.sim.now() - since + VirtualTime(1);
+                observer.nodes[node.index()].clear.insert(key(&point), after);
             }
             if observer.feedback.logs.len() < MOST {
                 observer.feedback.logs.insert(text);
@@ -137,8 +145,9 @@ impl Driver<'_> {
         let (at, pattern) = (self.sim.now() - since, observer.pattern(point));
         let seen = &mut observer.nodes[node.index()];
         let again = seen.follow(point, pattern);
-        let clear_from = seen.clear.insert(pattern, at + VirtualTime(1)).unwrap_or_default();
-        seen.clear.insert(observer.patterns[pattern].1, at + VirtualTime(1));
+        let [clear_from, _] = observer.patterns[pattern]
+            .1
+            .map(|pattern| seen.clear.insert(pattern, at + VirtualTime(1)).unwrap_or_default());
         // A second point of one sort within one call cannot be told from the first by its time.
         if clear_from > at {
             return;
@@ -183,10 +192,12 @@ impl Driver<'_> {
         for observation in &observations[observer.statuses..] {
             let status = &observation.status;
             let seen = &mut observer.nodes[status.node.index()];
-            if status.role.is_some() && status.role != seen.role {
-                (seen.role, seen.changed) = (status.role.clone(), true);
+            if status.role.is_some() && status.role != seen.role || status.term > seen.term {
+                seen.role = status.role.clone().or(seen.role.take());
+                (seen.changed, seen.has_committed) = (true, false);
+            } else if status.commit > seen.commit {
+                seen.changed |= !std::mem::replace(&mut seen.has_committed, true);
             }
-            seen.changed |= status.term > seen.term;
             seen.term = status.term.max(seen.term);
             seen.commit = status.commit.or(seen.commit);
         }

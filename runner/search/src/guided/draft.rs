@@ -8,8 +8,9 @@ use std::rc::Rc;
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::fault::FaultKind;
+use faultgate_corpus::point::Point;
 use faultgate_corpus::profile::Profile;
-use faultgate_corpus::scenario::{Step, Target, Trigger};
+use faultgate_corpus::scenario::{IoKind, Step, Target, Trigger};
 use faultgate_corpus::{Rng, VirtualTime};
 
 use super::atlas::{Atlas, Cause};
@@ -21,6 +22,9 @@ use crate::setups::Setup;
 const REST: std::ops::RangeInclusive<u64> = 1..=2;
 /// A trigger for an exact spot counts from this much earlier if it can, to survive small changes.
 const LEAD: VirtualTime = VirtualTime::from_secs(1);
+
+/// The longest that all but a few packets take on a sound network.
+const FLIGHT: VirtualTime = VirtualTime::from_micros(500);
 
 /// What every draft of one island works with.
 pub struct Kit<'a> {
@@ -82,7 +86,8 @@ impl<'k, 'a> Draft<'k, 'a> {
         let from = seen.clear_from.max(seen.at - LEAD);
         let round = (from + VirtualTime(999_999)).coarse();
         let from = if round <= seen.at { round } else { from };
-        let aim = (trigger(spot, from, 1), Target::Node(seen.node));
+        let when = once_heard(spot, action, seen.at).unwrap_or_else(|| trigger(spot, from, 1));
+        let aim = (when, Target::Node(seen.node));
         self.add(action, aim, seen.at, &seen.situation.role);
     }
 
@@ -149,11 +154,12 @@ impl<'k, 'a> Draft<'k, 'a> {
         let (start, _) = atlas.aim(&calm, (&[opener], &self.setup), rng)?;
         self.in_calm(&start, opener, from);
         let last = self.last.take()?;
-        // The opener has to last until the spot, if that came while it did.
+        // The opener has to last until the spot, if that came while it did. It may end there.
         if let Some((false, anchor)) = spot.anchor {
-            let opener = self.steps.last_mut()?;
-            let needed = (spot.seen.at - anchor).coarse() + self.kit.campaign.faults.shortest;
-            opener.lasts = opener.lasts.max(needed.min(self.kit.campaign.faults.longest));
+            let (opener, limits) = (self.steps.last_mut()?, &self.kit.campaign.faults);
+            let needed = limits.longest.min((spot.seen.at - anchor).coarse() + limits.shortest);
+            let hands_over = spot.is_event() && self.kit.rng.chance(1, 3);
+            opener.lasts = if hands_over { needed } else { opener.lasts.max(needed) };
         }
         self.after(&last, &spot, action);
         Some(())
@@ -188,6 +194,8 @@ impl<'k, 'a> Draft<'k, 'a> {
             }
             _ => (expecting(spot, from.coarse()), self.by_role(spot)),
         };
+        let heard = situation.under.and_then(|_| once_heard(spot, action, at));
+        let aim = heard.map_or(aim, |when| (when, last.on.clone()));
         self.add(action, aim, at, &situation.role);
     }
 
@@ -259,4 +267,11 @@ fn trigger(spot: &Spot, from: VirtualTime, count: u32) -> Trigger {
 /// The trigger for a spot like this one in another run.
 fn expecting(spot: &Spot, from: VirtualTime) -> Trigger {
     trigger(spot, from, 1 + u32::from(spot.landmark.again))
+}
+
+/// A power loss takes the bytes in flight with it. To break a promise it has to let that arrive.
+fn once_heard(spot: &Spot, action: Action, at: VirtualTime) -> Option<Trigger> {
+    let sends = matches!(spot.landmark.point, Point::Io { op: IoKind::Send, .. });
+    let cuts_power = matches!(action.kind, FaultKind::PowerLoss | FaultKind::Blackout);
+    (sends && cuts_power && spot.seen.situation.dirty).then_some(Trigger::Time { at: at + FLIGHT })
 }

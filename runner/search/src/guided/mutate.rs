@@ -66,6 +66,14 @@ pub fn mutate(kit: &mut Kit, mutation: Mutation, parent: &Entry) -> Option<Scena
             if mutation == Mutation::Append {
                 later.clear();
             }
+            // One fault may hand over to the next: the cluster heals here as it breaks there.
+            if let (Some((false, began)), true) = (spot.anchor, kit.rng.chance(1, 3)) {
+                let until = (spot.seen.at - began).coarse() + campaign.faults.shortest;
+                for (step, _, ended) in steps.iter_mut().filter(|(_, at, _)| *at == began) {
+                    step.lasts = step.lasts.min(until);
+                    *ended = began + step.lasts;
+                }
+            }
             aimed = Some((spot, action));
         }
         _ if steps.is_empty() => return None,

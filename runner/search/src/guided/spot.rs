@@ -99,7 +99,7 @@ pub fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
             .map(|step| if step.ended <= seen.at { (true, step.ended) } else { (false, step.at) });
         let Situation { role, others, outdated, behind, recovering, under, .. } = &seen.situation;
         Spot {
-            place: key((&landmark, role, seen.situation.dirty)),
+            place: key((&landmark, role, seen.situation.dirty.then_some(under))),
             state: key((role, others, outdated, behind, recovering, under.is_some())),
             part: key((
                 role,
