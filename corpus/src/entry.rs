@@ -53,6 +53,9 @@ pub struct About {
     /// Names the run that retired a seed, to which it is still live.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retired_by: Option<Digest>,
+    /// Of a seed that a run added: it is higher than that of every earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<u32>,
     /// A seed has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finding: Option<Signature>,
@@ -104,7 +107,7 @@ impl Entry {
     /// The scenario as another campaign runs it, or what that campaign lacks for it.
     pub fn under(&self, today: &Campaign) -> Result<Scenario, String> {
         let ScenarioFile { scenario, campaign: then, .. } = &self.file;
-        let kinds = today.fault_kinds();
+        let kinds = today.search_kinds();
         for step in &scenario.steps {
             if !kinds.contains(&step.fault.kind()) {
                 return Err(format!("this campaign has no `{}` fault", step.fault.kind()));

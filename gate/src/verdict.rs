@@ -7,7 +7,9 @@ use faultgate_corpus::Digest;
 use faultgate_corpus::model::Relevance;
 use faultgate_corpus::search::Stopped;
 use faultgate_corpus::toml_file::{self, suggest};
-use faultgate_policies::{Decision, Group, Policy, SearchFigures, Standing, Verdict};
+use faultgate_policies::{
+    Decision, Group, LeftOut, Omission, Policy, SearchFigures, Standing, Verdict,
+};
 use serde_json::json;
 
 use crate::evidence::{COVERAGE, REPORT, Signer, scenario_path, shrunk_path};
@@ -72,7 +74,6 @@ impl Summary<'_> {
             learned(decision, account).iter().map(|(name, text)| format!("{name}: {text}")),
         );
         lines.extend(left_out(decision, self.policy));
-        lines.extend(not_replayed(account));
         lines.push(String::new());
         lines.push(format!("report: {}", self.bundle.join(REPORT).display()));
         let key = match self.signer.local_public_path() {
@@ -99,17 +100,17 @@ impl Summary<'_> {
         let path = |name: String| json!(self.bundle.join(name).to_string_lossy());
         let group = |group: &Group| {
             json!({
-                           "invariant": group.invariant,
-                           "symptom": group.symptom,
-                           "count": group.count,
-                           "first": group.first,
-                           "detail": group.detail,
-                           "excuses": group.excuses,
-                           "sentence": sentence(account, group),
-            "shrunk": shrunk_path(account, group).map(path),
-            "scenario": path(scenario_path(group.example)),
-                           "trace_hash": group.trace_hash,
-                       })
+                "invariant": group.invariant,
+                "symptom": group.symptom,
+                "count": group.count,
+                "first": group.first,
+                "detail": group.detail,
+                "excuses": group.excuses,
+                "sentence": sentence(account, group),
+                "shrunk": shrunk_path(account, group).map(path),
+                "scenario": path(scenario_path(group.example)),
+                "trace_hash": group.trace_hash,
+            })
         };
         let mut object = json!(self.decision);
         object["findings"] = self.decision.findings.iter().map(group).collect();
@@ -120,8 +121,7 @@ impl Summary<'_> {
                 json!({ "code": coverage.places(), "log": coverage.logs.len() });
             object["search"]["model"] = json!(account.model.parameters());
         }
-        object["not_replayed"] =
-            account.left_out.iter().map(|(id, why)| (id, why.as_str())).collect();
+        object["not_replayed"] = not_replayed(decision);
         object["policy"] = json!(self.policy);
         object["policy"]["name"] = json!(self.policy.name);
         object["records_root"] = json!(self.records_root);
@@ -219,8 +219,9 @@ pub fn sentence<'a>(account: &'a Account, group: &'a Group) -> &'a str {
     account.reduction(group).map_or(&group.symptom, |(_, reduced)| &reduced.sentence)
 }
 
-pub fn not_replayed(account: &Account) -> Vec<String> {
-    account.left_out.iter().map(|(id, why)| format!("corpus entry {id} left out: {why}")).collect()
+/// Why each entry of the corpus was left out, by its id.
+pub fn not_replayed(decision: &Decision) -> serde_json::Value {
+    decision.not_replayed.iter().map(|entry| (&entry.name, entry.why.as_str())).collect()
 }
 
 pub fn figure_lines(decision: &Decision, policy: &Policy) -> impl Iterator<Item = String> + use<> {
@@ -239,7 +240,11 @@ pub fn left_out(decision: &Decision, policy: &Policy) -> Vec<String> {
         listing("fault kinds left out", &decision.kinds_left_out),
         listing(&probes, &decision.untried_probes),
     ];
-    lists.into_iter().flatten().collect()
+    let entries = decision.not_replayed.iter().map(|LeftOut { name, omission, why }| {
+        let kind = if *omission == Omission::Seed { "seed" } else { "finding" };
+        format!("corpus entry {name} (a {kind}) left out: {why}")
+    });
+    lists.into_iter().flatten().chain(entries).collect()
 }
 
 pub fn verdict_lines(decision: &Decision, policy: &Policy) -> Vec<String> {

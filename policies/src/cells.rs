@@ -49,10 +49,12 @@ impl Setting<'_> {
         self.baseline || self.values.iter().all(|(name, _)| satisfied(*name))
     }
 
-    /// Only a single value of a parameter that is not `high` can be.
+    /// Only a single value of a parameter that is not `high` can be. One with a witness cannot: it
+    /// looks irrelevant wherever it never took effect.
     fn excused(&self, campaign: &Campaign, model: &Model, family: Family) -> bool {
         let [(name, value)] = self.values[..] else { return false };
         self.impact != Impact::High
+            && campaign.config[name].witness.is_none()
             && model.excuses(name, &campaign.config[name].ship[0], value, family)
     }
 

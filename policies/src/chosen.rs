@@ -1,8 +1,8 @@
 //! What the records say of the two phases whose scenarios the seed does not fix.
 
 use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::record::Phase;
-use faultgate_corpus::search::Stopped;
+use faultgate_corpus::record::{Facts, Phase};
+use faultgate_corpus::scenario::Scenario;
 
 use crate::ledger::Run;
 use crate::{Plan, Replay, SearchFigures, Standing};
@@ -17,24 +17,40 @@ pub fn replays(campaign: &Campaign, plan: &Plan, runs: &[Run]) -> Vec<Replay> {
             runs.partition_point(|run| run.slot.phase == Phase::Replay && run.slot.index < index)
         };
         let tries = &runs[before(slots.start)..before(slots.end)];
-        let on_target = |run: &&Run| {
-            let fired = |step| run.facts.fired.iter().any(|fired| fired.step == step);
-            (1..=run.scenario.steps.len()).all(fired)
-        };
-        let standing = if tries.iter().any(|run| run.has_finding(campaign)) {
-            Standing::Breaks
-        } else if tries.len() < entry.tries.len() {
-            continue;
-        } else if !tries.iter().any(|run| on_target(&run)) {
-            Standing::Stale
-        } else if tries.iter().filter(on_target).all(|run| run.doubt(campaign).is_some()) {
-            Standing::Inconclusive
-        } else {
-            Standing::Holds
-        };
-        all.push(Replay { name: entry.name.clone(), finding: entry.finding, standing });
+        let standing = standing(campaign, tries);
+        if standing == Standing::Breaks || tries.len() >= entry.tries.len() {
+            let (name, finding, own) = (entry.name.clone(), entry.finding, entry.own);
+            all.push(Replay { name, finding, own, standing });
+        }
     }
     all
+}
+
+impl Standing {
+    /// Of tries that ran outside any plan.
+    pub fn of<'a>(
+        campaign: &Campaign,
+        tries: impl IntoIterator<Item = (&'a Scenario, &'a Facts)>,
+    ) -> Self {
+        let runs = tries.into_iter().map(|(scenario, facts)| Run::unplanned(scenario, facts));
+        standing(campaign, &runs.collect::<Vec<_>>())
+    }
+}
+
+fn standing(campaign: &Campaign, tries: &[Run]) -> Standing {
+    let on_target = |run: &&Run| {
+        let fired = |step| run.facts.fired.iter().any(|fired| fired.step == step);
+        (1..=run.scenario.steps.len()).all(fired)
+    };
+    if tries.iter().any(|run| run.has_finding(campaign)) {
+        Standing::Breaks
+    } else if !tries.iter().any(|run| on_target(&run)) {
+        Standing::Stale
+    } else if tries.iter().filter(on_target).all(|run| run.doubt(campaign).is_some()) {
+        Standing::Inconclusive
+    } else {
+        Standing::Holds
+    }
 }
 
 pub fn search(campaign: &Campaign, plan: &Plan, runs: &[Run]) -> Option<SearchFigures> {
@@ -47,9 +63,9 @@ pub fn search(campaign: &Campaign, plan: &Plan, runs: &[Run]) -> Option<SearchFi
         budget: plan.search_budget(),
         scenarios: count(&|_| true),
         fault_free: count(&|run| run.scenario.steps.is_empty()),
+        fired: count(&|run| !run.facts.fired.is_empty()),
         faulted: count(&|run| !run.is_idle()),
         inconclusive: count(&|run| !run.is_idle() && run.doubt(campaign).is_some()),
         stopped: search.islands.iter().map(|island| island.stopped).max()?,
-        saturated: search.islands.iter().all(|island| island.stopped == Stopped::Saturated),
     })
 }

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use faultgate_corpus::campaign::{Campaign, InvariantName};
+use faultgate_corpus::entry::Signature;
 use faultgate_corpus::fault::{Family, FaultKind};
 use faultgate_corpus::record::{Phase, Record};
 
 use crate::cells::{self, Test};
 use crate::judge::Judge;
 use crate::ledger::{Ledger, Run};
-use crate::{Decision, Group, Inconclusive, Plan, Policy, Verdict, bound, chosen};
+use crate::{Decision, Group, Inconclusive, Plan, Policy, Unconfirmed, Verdict, bound, chosen};
 
 /// `policy` need not be the one that made `plan`: a verifier applies its own.
 pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Record]) -> Decision {
@@ -30,8 +31,9 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
     let declared = &campaign.faults.families;
     let tests = tests(campaign, &drawn, &conclusive);
     let coverage = cells::coverage(campaign, policy.k, &tests, plan.model());
-    let (hazards, findings) =
-        groups(campaign, &ledger.runs).into_iter().partition(|group| !group.excuses.is_empty());
+    let (hazards, findings) = groups(campaign, plan, &ledger.runs)
+        .into_iter()
+        .partition(|group| !group.excuses.is_empty());
     let doubts = doubts(campaign, faulted());
     let promised =
         |run: &&Run| run.excuses(campaign, &InvariantName::Converges.to_string()).is_empty();
@@ -60,8 +62,9 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
         untested_cells: coverage.untested,
         excused_cells: coverage.excused,
         replays: chosen::replays(campaign, plan, &ledger.runs),
+        not_replayed: plan.left_out().to_vec(),
         search: chosen::search(campaign, plan, &ledger.runs),
-        unmet_goals: unmet_goals(&ledger.runs),
+        unmet_goals: unmet_goals(campaign, &ledger.runs),
         untried_probes: untried_probes(campaign, policy, &conclusive),
         families_left_out: Family::ALL.into_iter().filter(|f| !declared.contains(f)).collect(),
         kinds_left_out: (FaultKind::ALL.into_iter())
@@ -75,9 +78,13 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
     decision
 }
 
-/// A run whose break would be excused, or was, tests no cell.
+/// A run whose break would be excused, or was, tests no cell. Nor does a resized workload.
 fn tests<'a>(campaign: &Campaign, drawn: &[FaultKind], conclusive: &[&Run<'a>]) -> Vec<Test<'a>> {
-    let counts = |run: &&&Run| run.probes(campaign).next().is_none() && !run.has_hazard(campaign);
+    let counts = |run: &&&Run| {
+        run.scenario.size.is_none()
+            && run.probes(campaign).next().is_none()
+            && !run.has_hazard(campaign)
+    };
     let test = |run: &&Run<'a>| Test {
         config: &run.scenario.config,
         families: (run.facts.fired.iter())
@@ -89,10 +96,14 @@ fn tests<'a>(campaign: &Campaign, drawn: &[FaultKind], conclusive: &[&Run<'a>]) 
     conclusive.iter().filter(counts).map(test).collect()
 }
 
-fn groups(campaign: &Campaign, runs: &[Run]) -> Vec<Group> {
+fn groups(campaign: &Campaign, plan: &Plan, runs: &[Run]) -> Vec<Group> {
     let mut groups = BTreeMap::<_, Group>::new();
     for run in runs {
         for (invariant, broken) in run.facts.breaks() {
+            let signature = Signature::of((invariant, broken));
+            if plan.unconfirmed().contains(&Unconfirmed { slot: run.slot, signature }) {
+                continue;
+            }
             let this = Group {
                 invariant: invariant.into(),
                 symptom: broken.symptom.clone(),
@@ -125,10 +136,14 @@ fn doubts<'a>(campaign: &Campaign, runs: impl Iterator<Item = &'a Run<'a>>) -> V
     causes
 }
 
-fn unmet_goals(runs: &[Run]) -> Vec<String> {
+fn unmet_goals(campaign: &Campaign, runs: &[Run]) -> Vec<String> {
     let mut goals = BTreeMap::new();
-    for (name, met) in runs.iter().flat_map(|run| &run.facts.goals) {
-        *goals.entry(name).or_insert(false) |= met;
+    for run in runs {
+        let counts =
+            run.sole && run.doubt(campaign).is_none() && run.probes(campaign).next().is_none();
+        for (name, met) in &run.facts.goals {
+            *goals.entry(name).or_insert(false) |= counts && *met;
+        }
     }
     goals.into_iter().filter(|(_, met)| !met).map(|(name, _)| name.clone()).collect()
 }

@@ -9,7 +9,7 @@ use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, VirtualTime};
 use serde::{Deserialize, Serialize};
 
-use crate::Cell;
+use crate::{Cell, LeftOut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,8 +55,9 @@ pub struct Decision {
     /// Cells that count as tested only because the model shows their value irrelevant.
     pub excused_cells: usize,
     pub replays: Vec<Replay>,
+    pub not_replayed: Vec<LeftOut>,
     pub search: Option<SearchFigures>,
-    /// Assertions that some record names and none met.
+    /// Assertions that some record names, and no conclusive one on `ship` values met.
     pub unmet_goals: Vec<String>,
     /// As `name=value`: those with fewer conclusive scenarios than the policy asks for, or none.
     pub untried_probes: Vec<String>,
@@ -87,6 +88,8 @@ pub struct Replay {
     pub name: String,
     /// It is a finding's entry, and not a seed.
     pub finding: bool,
+    /// This very command found it.
+    pub own: bool,
     pub standing: Standing,
 }
 
@@ -122,13 +125,13 @@ pub struct SearchFigures {
     pub scenarios: u32,
     /// Those with no steps.
     pub fault_free: u32,
-    /// Those in which a fault fired, and how many of them show nothing.
+    /// Those in which a fault fired.
+    pub fired: u32,
+    /// Those that were not idle, and how many of them show nothing.
     pub faulted: u32,
     pub inconclusive: u32,
     /// The gravest of the islands' reasons.
     pub stopped: Stopped,
-    /// Every island did.
-    pub saturated: bool,
 }
 
 /// The breaks that share a signature: an invariant and a symptom.

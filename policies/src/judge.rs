@@ -5,7 +5,10 @@ use faultgate_corpus::record::Phase;
 use faultgate_corpus::search::Stopped;
 
 use crate::ledger::{Flaw, Ledger, Run};
-use crate::{Decision, Group, Plan, Policy, SearchFigures, Verdict, bound};
+use crate::{
+    Decision, Group, LeftOut, Omission, Plan, Policy, SearchFigures, Standing, Unconfirmed,
+    Verdict, bound,
+};
 
 /// How many items of a long list a reason or a remedy names.
 const NAMED: usize = 5;
@@ -23,6 +26,7 @@ impl Judge<'_> {
         self.breaks();
         self.convergence(recoveries);
         self.records(ledger);
+        self.unconfirmed(plan);
         if let Some(last) = plan.stopped_at() {
             // What is wanting after such a stop says nothing of the system.
             return self.want(format!("the campaign stopped at its first finding, in {last}"));
@@ -101,10 +105,42 @@ impl Judge<'_> {
         }
     }
 
+    fn unconfirmed(&mut self, plan: &Plan) {
+        let named = |Unconfirmed { slot, signature }: &Unconfirmed| {
+            format!("{} in {slot}: {}", signature.invariant, signature.symptom)
+        };
+        let breaks: Vec<_> = plan.unconfirmed().iter().map(named).collect();
+        if !breaks.is_empty() {
+            self.want(format!(
+                "these broke while the search watched the code, and not when run again \
+                 unwatched: {}",
+                some_of(&breaks)
+            ));
+            self.remedy("report this to faultgate, unless the program reads its own code");
+        }
+    }
+
     fn replays(&mut self) {
+        for LeftOut { name, omission, why } in self.decision.not_replayed.clone() {
+            if omission == Omission::Stale {
+                self.want(format!("the corpus entry {name} is stale: {why}"));
+                self.remedy(format!(
+                    "fit {name} to the campaign, or give it up with `faultgate corpus retire`"
+                ));
+            }
+        }
         for replay in self.decision.replays.clone().iter().filter(|replay| replay.finding) {
-            let Some(why) = replay.standing.doubt() else { continue };
             let name = &replay.name;
+            if replay.own && replay.standing == Standing::Holds {
+                self.want(format!(
+                    "this command found the corpus entry {name} on these binaries, and its break \
+                     did not show again"
+                ));
+                self.remedy(format!(
+                    "fix the break of {name}, or give it up with `faultgate corpus retire`"
+                ));
+            }
+            let Some(why) = replay.standing.doubt() else { continue };
             self.want(format!("the corpus entry {name} is {why}"));
             self.remedy(format!(
                 "re-aim the steps of {name}, or give it up with `faultgate corpus retire`"
@@ -124,7 +160,7 @@ impl Judge<'_> {
         let allowed = self.policy.search_inconclusive;
         if inconclusive > 0 && f64::from(inconclusive) / f64::from(faulted) > allowed {
             self.want(format!(
-                "{inconclusive} of the {faulted} search scenarios in which a fault fired showed \
+                "{inconclusive} of the {faulted} search scenarios that were not idle showed \
                  nothing, and the policy allows a share of {allowed}"
             ));
             self.remove_doubts();
@@ -142,7 +178,7 @@ impl Judge<'_> {
     fn goals(&mut self) {
         if !self.decision.unmet_goals.is_empty() {
             let unmet = some_of(&self.decision.unmet_goals);
-            self.want(format!("no scenario met these assertions, and one has to: {unmet}"));
+            self.want(format!("no conclusive scenario on `ship` values met these assertions, and one has to: {unmet}"));
             self.remedy(
                 "add a workload, fault or value that reaches them, or try a larger --search",
             );

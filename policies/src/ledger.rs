@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::entry::Signature;
 use faultgate_corpus::record::{Facts, Phase, Record, Slot};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::search::Stopped;
@@ -63,6 +64,13 @@ fn search_flaws(plan: &Plan) -> impl Iterator<Item = Flaw> {
 /// Whether the run broke an invariant within what that invariant promises.
 pub fn shows_finding(campaign: &Campaign, planned: &Planned, facts: &Facts) -> bool {
     Run { slot: planned.slot, scenario: &planned.scenario, facts, sole: true }.has_finding(campaign)
+}
+
+/// The breaks of a run outside any plan that are findings, and not hazards.
+pub fn findings_in(campaign: &Campaign, scenario: &Scenario, facts: &Facts) -> Vec<Signature> {
+    let run = Run::unplanned(scenario, facts);
+    let promised = facts.breaks().filter(|(name, _)| run.excuses(campaign, name).is_empty());
+    promised.map(Signature::of).collect()
 }
 
 /// A record of a planned scenario.
@@ -131,15 +139,28 @@ impl<'a> Ledger<'a> {
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    /// It is judged like a try of the replay phase.
+    pub fn unplanned(scenario: &'a Scenario, facts: &'a Facts) -> Self {
+        Self { slot: Slot { phase: Phase::Replay, index: 0 }, scenario, facts, sole: true }
+    }
+
     /// Whether the seed alone called for it, and it is no repeat.
     pub fn is_drawn(&self) -> bool {
         matches!(self.slot.phase, Phase::Estimate | Phase::Cover)
     }
 
     /// A baseline, or a try whose aim missed. It tests nothing, and nothing was expected of it.
+    /// A run that went wrong before its first fault is not idle, but inconclusive.
     pub fn is_idle(&self) -> bool {
-        matches!(self.slot.phase, Phase::Replay | Phase::Search) && self.facts.fired.is_empty()
+        matches!(self.slot.phase, Phase::Replay | Phase::Search)
+            && self.facts.fired.is_empty()
+            && self.facts.inconclusive.as_ref().is_none_or(|why| why == Facts::NO_FAULT_FIRED)
+    }
+
+    fn min_acknowledged(&self, campaign: &Campaign) -> u32 {
+        let sized = self.scenario.size.map(|_| campaign.sized_for(self.scenario));
+        sized.as_ref().unwrap_or(campaign).workload_of(self.scenario).min_acknowledged.max(1)
     }
 
     /// Why the run is no evidence. The runner says so too, but a pass should not rest on that.
@@ -149,8 +170,8 @@ impl Run<'_> {
         if let Some(doubt) = facts.doubt() {
             Some(doubt)
         } else if facts.fired.is_empty() && !self.is_idle() {
-            Some("no fault fired".into())
-        } else if facts.acknowledged < campaign.workload_of(self.scenario).min_acknowledged.max(1) {
+            Some(Facts::NO_FAULT_FIRED.into())
+        } else if facts.acknowledged < self.min_acknowledged(campaign) {
             Some("too few operations were acknowledged".into())
         } else if campaign.invariants.is_empty() {
             Some("the campaign declares no invariant".into())

@@ -15,9 +15,9 @@ mod policy;
 pub use cells::{Cell, MAX_CELLS};
 pub use decide::decide;
 pub use decision::{Decision, Group, Inconclusive, Replay, SearchFigures, Standing, Verdict};
-pub use ledger::{Flaw, flaws, shows_finding};
+pub use ledger::{Flaw, findings_in, flaws, shows_finding};
 pub use plan::{
-    Budget, MAX_SCENARIOS, PLAN_VERSION, Plan, PlanError, Planned, Replayed, Search, Searched,
-    default_seed, plan,
+    Budget, LeftOut, MAX_SCENARIOS, Omission, PLAN_VERSION, Plan, PlanError, Planned, Replayed,
+    Search, Searched, Unconfirmed, default_seed, plan,
 };
 pub use policy::Policy;

@@ -5,9 +5,12 @@ use faultgate_corpus::search::Strategy;
 use faultgate_corpus::toml_file::{self, FileError};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 
-use crate::{Decision, MAX_SCENARIOS};
+use crate::{Decision, MAX_SCENARIOS, Omission};
 
 const POLICY_VERSION: u32 = 1;
+
+/// A search has its size only if a fault fired in one of so many of its scenarios with steps.
+const FIRING: u32 = 10;
 
 const SHIPPED: [(&str, &str); 3] = [
     ("quick", include_str!("../shipped/quick.toml")),
@@ -43,7 +46,7 @@ pub struct Policy {
     /// The default size of the search phase, and the least that a deployment accepts.
     #[serde(default, deserialize_with = "search")]
     pub search: u32,
-    /// Of the search scenarios in which a fault fired, the share that may be inconclusive.
+    /// Of the search scenarios that are not idle, the share that may be inconclusive.
     #[serde(default, deserialize_with = "search_inconclusive")]
     pub search_inconclusive: f64,
     /// How soon after the heal every node must serve again.
@@ -66,12 +69,21 @@ impl Policy {
         if let Some(planned) = self.estimate_scenarios().filter(|planned| ran < *planned) {
             all.push(format!("the estimate phase had {ran} scenarios; the policy plans {planned}"));
         }
+        for entry in decision.not_replayed.iter().filter(|it| it.omission == Omission::Narrowed) {
+            all.push(format!("the finding {} was not replayed: {}", entry.name, entry.why));
+        }
         let had = match decision.search {
             _ if self.search == 0 => return all,
             Some(search) if search.strategy != Strategy::Guided => {
                 format!("the strategy {}", search.strategy)
             }
-            Some(search) if search.budget >= self.search || search.saturated => return all,
+            Some(search) if search.budget >= self.search => {
+                let (fired, aimed) = (search.fired, search.scenarios - search.fault_free);
+                if fired * FIRING >= aimed.max(1) {
+                    return all;
+                }
+                format!("a fault fire in only {fired} of {aimed} scenarios with steps")
+            }
             other => format!("{} scenarios", other.map_or(0, |search| search.budget)),
         };
         all.push(format!(

@@ -175,3 +175,86 @@ fn replay_on_other_binaries_says_which_try_broke_or_that_none_did_or_that_it_is_
     project.edit(path, "at = \"1s\"", "at = \"1h\"");
     assert_eq!(replay("--json").exits(3).json()["nearby"]["stale"], true);
 }
+
+/// Rewrites an entry's file.
+fn alter(project: &Project, entry: &Value, change: impl FnOnce(&mut Value)) {
+    let path = project.path(entry["scenario"].as_str().unwrap());
+    let mut file: Value = toml::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
+    change(&mut file);
+    fs::write(path, toml::to_string(&file).unwrap()).unwrap();
+}
+
+/// Adds a crash that makes the backups abort, after a delay that the break does not need.
+fn add_abort(project: &Project) -> Value {
+    project.edit("faultgate.toml", r#"ship = ["none"]"#, r#"ship = ["abort"]"#);
+    let delay = step("0.2s", "n3", json!({ "kind": "delay", "by": "1ms" }));
+    aim(project, 1, json!({}), json!([delay, step("1s", "n1", json!({ "kind": "crash" }))]));
+    corpus(project, "add --bin . aimed.toml")
+}
+
+#[test]
+fn a_hazard_that_shrinks_to_a_finding_blocks_and_so_does_the_same_command_that_misses_it() {
+    let project = Project::with_programs(KV);
+    let text = KV.split("[invariants]").next().unwrap().to_owned()
+        + "[invariants]\nno_crash = { tolerates = ['crash'] }\n[blast]"
+        + KV.split("[blast]").nth(1).unwrap();
+    fs::write(project.path("faultgate.toml"), text).unwrap();
+    assert_eq!(add_abort(&project)["kind"], "seed");
+    let args = format!("--corpus kept {ONLY_REPLAY}");
+    let first = project.run(&args).exits(1).says("a hazard shrank to a finding").json();
+    project.replays(breaking(&first["findings"], "no_crash"));
+    project.verify("").exits(0).says("signed verdict: block");
+
+    let unshrunk = format!("{args} --shrink 0");
+    let again = project.run(&unshrunk).exits(1).says("which this command found before").json();
+    assert_eq!(again["records_root"], first["records_root"]);
+    project.verify("").exits(0);
+
+    let listed = corpus(&project, "list");
+    for entry in listed["entries"].as_array().unwrap().iter().filter(|it| it["kind"] == "finding") {
+        alter(&project, entry, |file| file["steps"][0]["on"] = json!("n3"));
+        let reasons = project.run(&unshrunk).json()["reasons"].to_string();
+        assert!(reasons.contains(entry["id"].as_str().unwrap()), "{reasons}");
+    }
+}
+
+#[test]
+fn minimise_does_not_turn_a_finding_into_a_hazard() {
+    let project = Project::with_programs(KV);
+    let entry = add_abort(&project);
+    alter(&project, &entry, |file| {
+        let invariant = entry["invariant"].as_str().unwrap();
+        file["campaign"]["invariants"][invariant]["tolerates"] = json!(["delay"]);
+    });
+    let minimised = &corpus(&project, "minimise --budget 8")["entries"][0];
+    assert!(minimised["why"].as_str().unwrap().contains("hazard"), "{minimised}");
+    assert_eq!(corpus(&project, "list")["entries"][0]["steps"], 2);
+}
+
+#[test]
+fn a_finding_that_is_left_out_is_in_the_evidence() {
+    let project = Project::with_programs(KV);
+    let id = add_abort(&project)["id"].as_str().unwrap().to_owned();
+    project.edit("faultgate.toml", r#"["abort"]"#, r#"["none"]"#);
+    let narrowed = project.run("--corpus kept --profile crashes").exits(0).json();
+    assert_eq!(narrowed["not_replayed"][&id], "this campaign has no `delay` fault");
+    project.verify("").exits(0).says(&format!("{id} (a finding) left out"));
+    project.verify("--policy policy.toml").exits(1).says(&format!("{id} was not replayed"));
+
+    project.edit("faultgate.toml", "per_scenario = 3", "per_scenario = 3\nexcept = ['delay']");
+    project.run("--corpus kept --profile crashes").exits(3).says(&format!("{id} is stale"));
+    project.verify("").exits(0).says(&format!("{id} is stale"));
+}
+
+#[test]
+fn a_seed_that_shows_nothing_is_not_retired() {
+    let project = Project::with_programs(KV);
+    let mut pause = step("0.5s", "n2", json!({ "kind": "pause" }));
+    pause["lasts"] = json!("2s");
+    aim(&project, 1, json!({}), json!([pause]));
+    corpus(&project, "add --bin . aimed.toml");
+    project.edit("faultgate.toml", "min_acknowledged = 2", "min_acknowledged = 24");
+    let run = project.run(&format!("--corpus kept {ONLY_REPLAY}")).exits(3).json();
+    assert_eq!(run["replays"][0]["standing"], "inconclusive");
+    assert_eq!(ids(&corpus(&project, "list")).len(), 1);
+}

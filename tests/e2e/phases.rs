@@ -115,6 +115,36 @@ fn a_corpus_that_cannot_be_written_loses_no_verdict() {
     project.verify("").exits(0);
 }
 
+/// Makes kv panic if it finds a breakpoint in a function that it never calls.
+const WARY: &str = r#"
+#include <stdio.h>
+#include <stdlib.h>
+int __real_fdatasync(int);
+int never(int fd) { return __real_fdatasync(fd) + 1; }
+int __wrap_fdatasync(int fd) {
+    static int calls;
+    if (++calls == 3 && *(volatile unsigned char *)never == 0xcc) {
+        fputs("panic: watched\n", stderr);
+        abort();
+    }
+    return __real_fdatasync(fd);
+}
+"#;
+
+#[test]
+fn a_break_that_shows_only_when_watched_neither_blocks_nor_is_kept() {
+    let project = kv();
+    fs::write(project.path("wary.c"), WARY).unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/systems/kv.c");
+    let mut gcc = Command::new("gcc");
+    gcc.current_dir(project.path("")).args(["-static", "-O1", "-Wl,--wrap=fdatasync", "-o", "kv"]);
+    run(gcc.args([source, "wary.c"])).exits(0);
+    let ran = project.run("--estimate 0 --cover 0 --search 3").exits(3).says("unwatched");
+    assert_eq!(ran.json()["findings"], json!([]));
+    project.verify("").exits(0).says("signed verdict: undecided").says("unwatched");
+    assert!(!project.faultgate("corpus list").exits(0).stdout.contains("finding"));
+}
+
 /// A run whose journal is the only one in its cache.
 fn resumable(project: &Project, out: &str) -> Command {
     let args = "run --json --policy policy.toml --key gate.key --estimate 8 --search 20";

@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 
 use faultgate_campaign::{Corpus, Job, Kept, Offer, Source, reduce};
 use faultgate_corpus::Digest;
-use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::entry::{Entry, Signature};
 use faultgate_corpus::fault::Family;
-use faultgate_corpus::record::Facts;
-use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::toml_file::suggest;
+use faultgate_policies::findings_in;
 use serde_json::{Value, json};
 
 use crate::exit::{Exit, Stop};
@@ -147,7 +145,7 @@ fn add(dir: &Path, scenario: &crate::scenario::Args) -> Result<Answer, Stop> {
     let breaks = || facts.breaks().map(Signature::of);
     // Of several breaks, the one that the file was written for.
     let recorded = |it: &Signature| file.expected.iter().any(|e| e.broken.contains(&it.invariant));
-    let findings = || breaks().filter(|it| is_finding(campaign, scenario, &facts, it));
+    let findings = || findings_in(campaign, scenario, &facts).into_iter();
     let reduced = (findings().find(recorded).or_else(|| findings().next()))
         .map(|signature| reduce(rig(campaign, &image), (scenario, &facts), &signature, 0))
         .transpose()?;
@@ -160,7 +158,8 @@ fn add(dir: &Path, scenario: &crate::scenario::Args) -> Result<Answer, Stop> {
         None => Offer::Seed(scenario),
     };
     let origin = Digest::of_json(&("corpus add", scenario));
-    let source = Source { campaign, subjects: &image.subjects, fingerprint: &fingerprint, origin };
+    let (subjects, fingerprint) = (&image.subjects, &fingerprint);
+    let source = Source { campaign, variants: &[], subjects, fingerprint, origin };
     let (id, added) = match corpus.add(&source.entry(offer))? {
         Kept::New(id) => (id, true),
         Kept::Known(id) => (id, false),
@@ -174,14 +173,6 @@ fn add(dir: &Path, scenario: &crate::scenario::Args) -> Result<Answer, Stop> {
     let verb = if added { "added" } else { "the corpus already has it, as" };
     lines.push(format!("{verb} {}", corpus.path(&id).display()));
     Ok((object, lines))
-}
-
-fn is_finding(campaign: &Campaign, scenario: &Scenario, facts: &Facts, it: &Signature) -> bool {
-    let mut promises = campaign.invariants.iter();
-    let promise = promises.find(|(name, _)| name.to_string() == it.invariant);
-    let tolerated = promise.and_then(|(_, invariant)| invariant.tolerates.as_ref());
-    campaign.probes_in(&scenario.config).next().is_none()
-        && tolerated.is_none_or(|kinds| facts.fired.iter().all(|f| kinds.contains(&f.kind)))
 }
 
 fn find(dir: &Path, name: &str) -> Result<(Corpus, String), Stop> {

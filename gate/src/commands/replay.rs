@@ -8,6 +8,7 @@ use faultgate_corpus::history::Event;
 use faultgate_corpus::record::{Details, Facts, Fingerprint};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{Expected, ScenarioFile};
+use faultgate_policies::Standing;
 
 use crate::evidence;
 use crate::exit::{Exit, Stop};
@@ -123,13 +124,12 @@ fn look_nearby(
     })?;
     let other_break = runs.iter().position(|facts| facts.breaks().next().is_some());
     let broke = found.map(|(at, _)| at + 1).or(other_break);
-    // All tries but the first hold just the steps that once fired.
-    let fired = || runs.iter().filter(|facts| facts.fired.len() >= all[1].steps.len());
+    let standing = Standing::of(&file.campaign, all.iter().zip(&runs));
     let nearby = Nearby {
         tries: runs.len(),
         broke: broke.map(|at| at + 1),
-        stale: broke.is_none() && fired().next().is_none(),
-        conclusive: fired().any(|facts| facts.doubt().is_none()),
+        stale: broke.is_none() && standing == Standing::Stale,
+        conclusive: standing.doubt().is_none(),
     };
     Ok((nearby, broke.map(|at| all.swap_remove(at))))
 }

@@ -75,6 +75,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         faultgate_campaign::Overrides { set: args.set.clone(), profile: args.profile.clone() };
     let Loaded { mut campaign, bin } =
         faultgate_campaign::load(args.source.as_deref(), &choices).map_err(Stop::bad_input)?;
+    let variants = faultgate_campaign::variants(args.source.as_deref());
     let policy = verdict::policy(&args.policy)?;
     evidence::check_out(&args.out)?;
     if std::path::absolute(&args.corpus)
@@ -100,6 +101,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
     let jobs = args.jobs.map_or(cores, |jobs| jobs.get().into());
     let phases = Phases::prepare(Order {
         campaign: &campaign,
+        variants: &variants,
         image: &image,
         fingerprint: &fingerprint,
         policy: &policy,

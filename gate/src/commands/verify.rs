@@ -103,6 +103,7 @@ fn answer(args: &Args) -> Result<Answer, Stop> {
         "untested_high_risk": decision.untested_high_risk,
         "p_invariant_break": decision.p_invariant_break,
         "search": decision.search,
+        "not_replayed": verdict::not_replayed(decision),
         "reasons": decision.reasons,
         "subjects": verified.subjects,
         "signed": predicate,

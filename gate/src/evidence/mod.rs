@@ -72,6 +72,8 @@ pub fn write_bundle(dir: &Path, evidence: &Evidence, signer: &Signer) -> Result<
         timings: evidence.timings,
         search: Some(evidence.plan.search().clone()).filter(|search| !search.islands.is_empty()),
         stopped_at: evidence.plan.stopped_at(),
+        not_replayed: evidence.plan.left_out().to_vec(),
+        unconfirmed: evidence.plan.unconfirmed().to_vec(),
         records_root,
         files: files
             .iter()

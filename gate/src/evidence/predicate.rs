@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use faultgate_corpus::record::{Fingerprint, Slot};
 use faultgate_corpus::{Digest, Seed};
-use faultgate_policies::{Budget, Decision, Group, Search, Verdict};
+use faultgate_policies::{Budget, Decision, Group, LeftOut, Search, Unconfirmed, Verdict};
 use serde::{Deserialize, Serialize};
 
 /// Its version is that of the whole bundle's format.
@@ -32,6 +32,10 @@ pub struct Predicate {
     /// The finding at which `--fail-fast` ended the campaign.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped_at: Option<Slot>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_replayed: Vec<LeftOut>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Unconfirmed>,
     pub records_root: Digest,
     /// Every file of the bundle but the envelope, by its path with `/`.
     pub files: BTreeMap<String, Digest>,

@@ -7,7 +7,7 @@ use minijinja::value::ViaDeserialize;
 use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::{Evidence, REPORT, Signer, scenario_path, shrunk_path};
-use crate::verdict::{PROFILE_CAVEAT, figures, learned, left_out, not_replayed, sentence};
+use crate::verdict::{PROFILE_CAVEAT, figures, learned, left_out, sentence};
 
 pub fn page(evidence: &Evidence, records_root: Digest, signer: &Signer) -> String {
     let Evidence { decision, policy, account, .. } = *evidence;
@@ -25,7 +25,7 @@ pub fn page(evidence: &Evidence, records_root: Digest, signer: &Signer) -> Strin
         hazards => decision.hazards.iter().map(shown).collect::<Vec<_>>(),
         figures => [figures(decision, policy), learned(decision, account)].concat(),
         caveat => PROFILE_CAVEAT,
-        left_out => [left_out(decision, policy), not_replayed(account)].concat(),
+        left_out => left_out(decision, policy),
         explained_doubts => Decision::EXPLAINED_DOUBTS,
         untested => decision.untested_cells.iter().map(ToString::to_string).collect::<Vec<_>>(),
         subjects => evidence.subjects,

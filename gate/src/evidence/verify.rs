@@ -122,6 +122,8 @@ impl Audit<'_> {
         let mut plan =
             self.ok(plan(campaign, policy, predicate.seed, predicate.overrides.budget))?;
         plan.recall(self.optional(predicate, REPLAY), model);
+        plan.leave_out(predicate.not_replayed.clone());
+        predicate.unconfirmed.iter().for_each(|it| plan.disown(it.clone()));
         let scenarios = self.optional(predicate, SEARCH);
         let held = scenarios.len();
         plan.searched(predicate.search.clone().unwrap_or_default(), scenarios);

@@ -1,5 +1,6 @@
 //! The parts of a plan that do not follow from its seed, and that evidence therefore holds.
 
+use faultgate_corpus::entry::Signature;
 use faultgate_corpus::model::Model;
 use faultgate_corpus::record::{Phase, Slot};
 use faultgate_corpus::scenario::Scenario;
@@ -15,7 +16,41 @@ pub struct Replayed {
     pub name: String,
     /// It once showed a finding. Otherwise it is a seed, on which no verdict waits.
     pub finding: bool,
+    /// This very command found it, so no fix explains why it would hold now.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own: bool,
     pub tries: Vec<Scenario>,
+}
+
+/// A live entry of the corpus that the campaign cannot run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LeftOut {
+    pub name: String,
+    pub omission: Omission,
+    /// What the campaign lacks for it.
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Omission {
+    /// No verdict waits on a seed.
+    Seed,
+    /// A finding of a campaign with more nodes, which may share the folder.
+    MoreNodes,
+    /// A finding that the campaign file can run, with other options. A deployment wants it run.
+    Narrowed,
+    /// A finding that the campaign file no longer fits.
+    Stale,
+}
+
+/// A break in a watched search run that did not show when the scenario ran again unwatched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Unconfirmed {
+    pub slot: Slot,
+    pub signature: Signature,
 }
 
 /// How the search phase went.
@@ -48,10 +83,25 @@ impl Search {
 impl Plan {
     /// Adds the replay phase, and the model as it was before the campaign ran.
     pub fn recall(&mut self, entries: Vec<Replayed>, model: Model) {
+        self.replay(entries);
+        self.model = model;
+    }
+
+    /// Adds entries to the end of the replay phase.
+    pub fn replay(&mut self, entries: Vec<Replayed>) {
         let tries = entries.iter().flat_map(|entry| entry.tries.iter().cloned());
-        let slots = (0..).map(|index| Slot { phase: Phase::Replay, index });
+        let slots = (self.count(Phase::Replay)..).map(|index| Slot { phase: Phase::Replay, index });
         self.insert(slots.zip(tries));
-        (self.replayed, self.model) = (entries, model);
+        self.replayed.extend(entries);
+    }
+
+    pub fn leave_out(&mut self, entries: Vec<LeftOut>) {
+        self.left_out.extend(entries);
+    }
+
+    /// Such a break is neither a finding nor a hazard, and the campaign cannot ship.
+    pub fn disown(&mut self, unconfirmed: Unconfirmed) {
+        self.unconfirmed.push(unconfirmed);
     }
 
     /// Adds the search phase: its scenarios island by island, each in the order proposed.
@@ -72,6 +122,14 @@ impl Plan {
 
     pub fn replayed(&self) -> &[Replayed] {
         &self.replayed
+    }
+
+    pub fn left_out(&self) -> &[LeftOut] {
+        &self.left_out
+    }
+
+    pub fn unconfirmed(&self) -> &[Unconfirmed] {
+        &self.unconfirmed
     }
 
     pub fn model(&self) -> &Model {

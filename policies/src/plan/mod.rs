@@ -14,7 +14,7 @@ use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Digest, Rng, Seed};
 use serde::{Deserialize, Serialize};
 
-pub use self::chosen::{Replayed, Search, Searched};
+pub use self::chosen::{LeftOut, Omission, Replayed, Search, Searched, Unconfirmed};
 use crate::{MAX_CELLS, Policy, cells};
 
 pub const PLAN_VERSION: u32 = 1;
@@ -45,6 +45,8 @@ pub struct Planned {
 pub struct Plan {
     planned: Vec<Planned>,
     replayed: Vec<Replayed>,
+    left_out: Vec<LeftOut>,
+    unconfirmed: Vec<Unconfirmed>,
     model: Model,
     search_budget: u32,
     search: Search,
@@ -125,6 +127,8 @@ pub fn plan(
     Ok(Plan {
         planned: planned.collect(),
         replayed: Vec::new(),
+        left_out: Vec::new(),
+        unconfirmed: Vec::new(),
         model: Model::default(),
         search_budget,
         search: Search::default(),

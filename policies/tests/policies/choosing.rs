@@ -1,5 +1,6 @@
 //! The phases that the seed does not fix, and the model.
 
+use faultgate_corpus::Size;
 use faultgate_corpus::campaign::Value;
 use faultgate_corpus::fault::Family;
 use faultgate_corpus::model::{Comparison, Edge, Model};
@@ -109,11 +110,15 @@ fn a_campaign_may_stop_only_at_a_finding() {
 }
 
 #[test]
-fn a_deployment_wants_the_policys_guided_search_or_saturation() {
+fn a_deployment_wants_the_policys_guided_search() {
     let policy = guided(&[(20, Stopped::Budget); 2]).policy;
     let short = |case: Case| policy.shortfalls(&case.decide()).concat();
     assert_eq!(short(guided(&[(20, Stopped::Budget), (3, Stopped::Saturated)])), "");
-    assert_eq!(short(guided(&[(3, Stopped::Saturated)])), "");
+    assert!(short(guided(&[(3, Stopped::Saturated)])).contains("had 20 scenarios"));
+    let mut missing = guided(&[(20, Stopped::Budget); 2]);
+    let (start, end) = (at(&missing, 2), at(&missing, 39));
+    missing.records[start..end].iter_mut().for_each(|record| record.facts.fired.clear());
+    assert!(short(missing).contains("only 2 of 38"));
     assert!(short(guided(&[(20, Stopped::Budget)])).contains("had 20 scenarios"));
     assert!(short(Case::new()).contains("had 0 scenarios"));
     assert!(short(searching(Strategy::Random, &[(20, Stopped::Budget); 2])).contains("random"));
@@ -124,7 +129,8 @@ fn a_findings_entry_needs_a_conclusive_try_that_fired_all_its_steps() {
     for (finding, otherwise) in [(true, Undecided), (false, Ship)] {
         let mut case = Case::new();
         let long = case.plan.iter().map(|it| it.scenario.clone()).filter(|it| it.steps.len() > 1);
-        let entry = Replayed { name: "old".into(), finding, tries: long.take(2).collect() };
+        let entry =
+            Replayed { name: "old".into(), finding, own: false, tries: long.take(2).collect() };
         case.plan.recall(vec![entry], Model::default());
         case.records = clean_records(&case.plan);
         let standing = |case: &Case| (case.decide().replays[0].standing, case.decide().verdict);
@@ -149,7 +155,17 @@ fn the_model_excuses_only_a_lesser_value_under_a_family_that_the_baseline_tested
         let [baseline, value]: [Value; 2] =
             case.campaign.config[parameter].ship.clone().try_into().unwrap();
         let hash = Digest::of(b"");
-        let observations = vec![Comparison { origin: hash, scenario: hash, change, noise: 1 }; 3];
+        let observations = vec![
+            Comparison {
+                origin: hash,
+                scenario: hash,
+                change,
+                noise: 1,
+                skipped: 0,
+                alone: false
+            };
+            3
+        ];
         Edge { parameter: parameter.into(), baseline, value, family, observations }
     };
     let edges = vec![
@@ -160,6 +176,10 @@ fn the_model_excuses_only_a_lesser_value_under_a_family_that_the_baseline_tested
     case.plan.recall(Vec::new(), Model { edges, ..Model::default() });
     let decision = case.decide();
     assert_eq!((decision.excused_cells, decision.untested_high_risk), (1, 115.0 / 232.0));
+    let mut witnessed = case.campaign.clone();
+    witnessed.config.get_mut("log").unwrap().witness = Some("level".into());
+    let decision = faultgate_policies::decide(&witnessed, &case.policy, &case.plan, &case.records);
+    assert_eq!(decision.excused_cells, 0);
     case.records[0].facts.fired.retain(|fired| fired.kind.family() != Family::Disk);
     assert_eq!(case.decide().excused_cells, 0);
 }
@@ -172,4 +192,56 @@ fn a_goal_has_to_be_met_once() {
     says(&case.decide().reasons, "a snapshot is sent");
     case.records[10].facts.goals.insert("a snapshot is sent".into(), true);
     assert_eq!(case.decide().verdict, Ship);
+}
+
+#[test]
+fn a_goal_is_met_only_by_a_conclusive_run_on_ship_values() {
+    let mut case = Case::new();
+    let probing = |it: &Planned| case.campaign.probes_in(&it.scenario.config).next().is_some();
+    let probe = case.plan.iter().position(probing).unwrap();
+    case.records[10].facts.inconclusive = Some("an unsupported call".into());
+    case.records[10].facts.goals.insert("doubtful".into(), true);
+    case.records[probe].facts.goals.insert("probed".into(), true);
+    assert_eq!(case.decide().unmet_goals, ["doubtful", "probed"]);
+}
+
+#[test]
+fn a_search_scenario_that_is_cut_short_before_its_first_fault_is_not_idle() {
+    let mut case = guided(&[(20, Stopped::Budget)]);
+    let index = at(&case, 3);
+    case.records[index].facts.fired.clear();
+    for (why, verdict) in [(Facts::NO_FAULT_FIRED, Ship), ("the workload exited", Undecided)] {
+        case.records[index].facts.inconclusive = Some(why.into());
+        assert_eq!(case.decide().verdict, verdict);
+    }
+}
+
+/// Replays the first scenario of the estimate phase as a finding's entry.
+fn replaying(mut case: Case, size: Option<Size>, own: bool) -> Case {
+    let tries = vec![Scenario { size, ..case.plan[0].scenario.clone() }];
+    case.plan.replay(vec![Replayed { name: "old".into(), finding: true, own, tries }]);
+    case.records = clean_records(&case.plan);
+    case
+}
+
+#[test]
+fn a_resized_scenario_needs_its_share_of_operations_and_tests_no_cell() {
+    let size = Size { operations: 40, duration: VirtualTime::from_secs(2) };
+    let mut case = replaying(Case::new(), Some(size), false);
+    (case.campaign.workload.operations, case.campaign.workload.min_acknowledged) = (400, 100);
+    for (acknowledged, standing) in [(9, Standing::Inconclusive), (10, Standing::Holds)] {
+        case.records[0].facts.acknowledged = acknowledged;
+        assert_eq!(case.decide().replays[0].standing, standing);
+    }
+    case.policy.k = 1;
+    case.records.truncate(1);
+    assert_eq!(case.decide().untested_high_risk, 1.0);
+}
+
+#[test]
+fn a_finding_of_the_same_command_does_not_pass_by_holding() {
+    assert_eq!(replaying(Case::new(), None, false).decide().verdict, Ship);
+    let decision = replaying(Case::new(), None, true).decide();
+    assert_eq!(decision.verdict, Undecided);
+    says(&decision.reasons, "this command found the corpus entry old");
 }

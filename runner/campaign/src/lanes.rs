@@ -1,6 +1,7 @@
 //! Runs jobs on several workers at once, each lane on a core of its own.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 
 use faultgate_sim::Abort;
@@ -18,25 +19,40 @@ pub(crate) trait Work {
     fn done(&mut self, ticket: Self::Ticket, result: Result<Execution, Abort>);
 }
 
-pub(crate) fn run(lanes: usize, work: &mut impl Work) {
+pub(crate) fn run<W: Work>(lanes: usize, work: &mut W) {
+    let execute = |core, (ticket, job): (W::Ticket, Job)| (ticket, Job { core, ..job }.run());
+    pool(lanes, work, W::next, execute, |work, (ticket, result)| work.done(ticket, result));
+}
+
+/// A panic on a lane becomes the caller's, once the other lanes have finished.
+fn pool<W, T: Send, R: Send>(
+    lanes: usize,
+    work: &mut W,
+    next: impl Fn(&mut W) -> Option<T>,
+    execute: impl Fn(usize, T) -> R + Sync,
+    done: impl Fn(&mut W, R),
+) {
     let first_core = faultgate_sim::current_core();
     let mut free: Vec<_> = (first_core..first_core + lanes).rev().collect();
     let (sender, results) = mpsc::channel();
     std::thread::scope(|scope| {
         loop {
             while let Some(&core) = free.last()
-                && let Some((ticket, job)) = work.next()
+                && let Some(task) = next(work)
             {
                 free.pop();
-                let sender = sender.clone();
-                scope.spawn(move || sender.send((core, ticket, Job { core, ..job }.run())).ok());
+                let (sender, execute) = (sender.clone(), &execute);
+                scope.spawn(move || {
+                    let result = catch_unwind(AssertUnwindSafe(|| execute(core, task)));
+                    sender.send((core, result)).ok()
+                });
             }
             if free.len() == lanes {
                 return;
             }
-            let (core, ticket, result) = results.recv().expect("a sender is held here");
+            let (core, result) = results.recv().expect("a sender is held here");
             free.push(core);
-            work.done(ticket, result);
+            done(work, result.unwrap_or_else(|panic| resume_unwind(panic)));
         }
     });
 }
@@ -69,5 +85,15 @@ impl Job {
         let mut batch = Batch { jobs: jobs.into_iter().enumerate(), results: BTreeMap::new() };
         run(lanes, &mut batch);
         batch.results.into_values().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    #[should_panic(expected = "the third task")]
+    fn a_panic_on_a_lane_reaches_the_caller() {
+        let execute = |_, task| assert!(task != 2, "the third task");
+        super::pool(2, &mut (0..5), Iterator::next, execute, |_, ()| {});
     }
 }

@@ -25,7 +25,7 @@ pub use drive::Execution;
 pub use exec::{Exec, Executed, exec};
 pub use faultgate_sim::{Abort, ExitStatus, Stream};
 pub use fetch::{Fetched, fetch};
-pub use file::{Loaded, Overrides, load, validate};
+pub use file::{Loaded, Overrides, load, validate, variants};
 pub use fingerprint::fingerprint;
 pub use image::{Image, binaries_in};
 pub use phases::{Account, Coverage, Halt, Order, Outcome, Phases, Report};

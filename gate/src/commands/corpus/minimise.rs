@@ -8,6 +8,7 @@ use faultgate_corpus::Digest;
 use faultgate_corpus::entry::{Entry, Signature};
 use faultgate_corpus::feedback::Watch;
 use faultgate_corpus::scenario_file::Expected;
+use faultgate_policies::findings_in;
 use serde_json::json;
 
 use super::Answer;
@@ -76,6 +77,10 @@ fn shrink(
         return Ok(("kept", format!("its break showed in none of {} tries", tries.len())));
     };
     let reduced = reduce(rig, (&tries[at], &facts), signature, budget)?;
+    // With other steps gone, one that is not tolerated may come to fire.
+    if !findings_in(campaign, &reduced.scenario, &reduced.facts).contains(signature) {
+        return Ok(("kept", "its smallest case is a hazard, which would block nothing".into()));
+    }
     let baseline = campaign.baseline();
     let [before, after] = [&file.scenario, &reduced.scenario].map(|scenario| {
         let changed = scenario.config.iter().filter(|(name, v)| baseline.get(*name) != Some(v));

@@ -56,7 +56,16 @@ impl Folder {
             Ok((id.to_owned(), entry))
         };
         let is_entry = |path: &PathBuf| path.extension().is_some_and(|end| end == "toml");
-        listing(&self.0)?.into_iter().filter(is_entry).map(read).collect()
+        // Another run may have removed a seed since the listing.
+        let unless_gone = |path: PathBuf| match read(path.clone()) {
+            Err(_)
+                if path.symlink_metadata().is_err_and(|e| e.kind() == io::ErrorKind::NotFound) =>
+            {
+                None
+            }
+            result => Some(result),
+        };
+        listing(&self.0)?.into_iter().filter(is_entry).filter_map(unless_gone).collect()
     }
 
     pub fn model(&self) -> Result<Model, SetupError> {
@@ -98,6 +107,11 @@ impl Writer<'_> {
         Entry::parse(&path.display().to_string(), &text)
             .map_err(|error| SetupError::BadInput(error.to_string()))?;
         self.replace(&path, &text).at(&path)
+    }
+
+    pub fn remove(&self, id: &str) -> Result<(), SetupError> {
+        let path = self.folder.path(id);
+        fs::remove_file(&path).at(&path)
     }
 
     pub fn model(&self, model: &Model) -> Result<(), SetupError> {

@@ -9,23 +9,24 @@ use std::path::{Path, PathBuf};
 
 use faultgate_corpus::Digest;
 use faultgate_corpus::campaign::{Campaign, Subject};
-use faultgate_corpus::entry::{About, Entry};
+use faultgate_corpus::entry::{About, Entry, Signature};
 use faultgate_corpus::model::Model;
 use faultgate_corpus::record::Fingerprint;
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{Expected, SCENARIO_VERSION, ScenarioFile};
 use faultgate_corpus::toml_file::suggest;
-use faultgate_policies::Replayed;
+use faultgate_policies::{LeftOut, Omission, Replayed};
 
 use crate::image::is_file_name;
 use crate::{Reduced, SetupError, tries};
-use folder::Folder;
+use folder::{Folder, Writer};
 
 /// The most live seeds, and live findings of one signature, up to which a run adds any.
 const SEEDS: usize = 8;
 const PER_SIGNATURE: usize = 3;
 /// A seed has no break to find again, so it gets fewer tries.
 const SEED_TRIES: usize = 2;
+const REPLACED: &str = "a seed from other binaries took its place";
 
 /// One system's corpus. What it gives is as it was when opened; what it writes takes account of
 /// what other processes have written since.
@@ -45,14 +46,15 @@ pub struct Replays {
     /// Findings first. Every step of a finding's later tries once fired, so the entry is stale if
     /// no try fires all of its steps.
     pub entries: Vec<Replayed>,
-    /// Each entry that this campaign cannot run, and why.
-    pub left_out: BTreeMap<String, String>,
+    pub left_out: Vec<LeftOut>,
 }
 
 /// The run that takes or offers entries.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     pub campaign: &'a Campaign,
+    /// What its file can run with other options.
+    pub variants: &'a [Campaign],
     pub subjects: &'a [Subject],
     pub fingerprint: &'a Fingerprint,
     pub origin: Digest,
@@ -98,9 +100,48 @@ impl Source<'_> {
             tags: [].into(),
             retired: None,
             retired_by: None,
+            serial: None,
             finding: reduced.map(|it| it.signature.clone()),
         };
         Entry { file, about }
+    }
+
+    fn replays<'e>(self, entries: impl Iterator<Item = (&'e String, &'e Entry)>) -> Replays {
+        let Self { campaign, subjects, fingerprint, origin, .. } = self;
+        let mut replays = Replays::default();
+        for (id, entry @ Entry { file, about }) in entries {
+            let name = id.clone();
+            let scenario = match entry.under(campaign) {
+                Ok(scenario) => scenario,
+                Err(why) => {
+                    replays.left_out.push(LeftOut { name, omission: self.omission(entry), why });
+                    continue;
+                }
+            };
+            let finding = about.finding.is_some();
+            let mut tries = tries(campaign, &scenario, file.fired());
+            let same_place = file.expected.iter().all(|then| then.fingerprint == *fingerprint);
+            if file.subjects == subjects && file.campaign == *campaign && same_place {
+                tries.truncate(1);
+            } else if !finding {
+                tries.truncate(SEED_TRIES);
+            }
+            replays.entries.push(Replayed { name, finding, own: about.origin == origin, tries });
+        }
+        replays.entries.sort_by_key(|entry| !entry.finding);
+        replays
+    }
+
+    fn omission(self, entry: &Entry) -> Omission {
+        if entry.about.finding.is_none() {
+            Omission::Seed
+        } else if self.variants.iter().any(|variant| entry.under(variant).is_ok()) {
+            Omission::Narrowed
+        } else if entry.file.campaign.system.nodes > self.campaign.system.nodes {
+            Omission::MoreNodes
+        } else {
+            Omission::Stale
+        }
     }
 }
 
@@ -143,28 +184,19 @@ impl Corpus {
 
     /// What the replay phase runs. An entry runs once on the binaries, campaign and environment
     /// that it was made with, and otherwise also under other seeds and with nearby triggers.
-    pub fn replays(&self, Source { campaign, subjects, fingerprint, origin }: Source) -> Replays {
-        let mut replays = Replays::default();
-        for (id, entry @ Entry { file, about }) in self.live(origin) {
-            let scenario = match entry.under(campaign) {
-                Ok(scenario) => scenario,
-                Err(why) => {
-                    replays.left_out.insert(id.clone(), why);
-                    continue;
-                }
-            };
-            let finding = about.finding.is_some();
-            let mut tries = tries(campaign, &scenario, file.fired());
-            let same_place = file.expected.iter().all(|then| then.fingerprint == *fingerprint);
-            if file.subjects == subjects && file.campaign == *campaign && same_place {
-                tries.truncate(1);
-            } else if !finding {
-                tries.truncate(SEED_TRIES);
-            }
-            replays.entries.push(Replayed { name: id.clone(), finding, tries });
-        }
-        replays.entries.sort_by_key(|entry| !entry.finding);
-        replays
+    pub fn replays(&self, source: Source) -> Replays {
+        source.replays(self.live(source.origin))
+    }
+
+    /// The live findings that this very command added, other than those with a `seen` signature.
+    /// The corpus steers the search, so a command that is repeated need not come upon them again.
+    pub fn missed(&self, source: Source, seen: &[Signature]) -> Replays {
+        let missed = |(_, entry): &(&String, &Entry)| {
+            entry.is_live()
+                && entry.about.origin == source.origin
+                && entry.about.finding.as_ref().is_some_and(|it| !seen.contains(it))
+        };
+        source.replays(self.entries.iter().filter(missed))
     }
 
     /// The entries that fit the campaign, with its own size of workload, for a search to build on.
@@ -178,27 +210,18 @@ impl Corpus {
         self.entries.iter().filter(move |(_, it)| live(it) && it.about.origin != origin)
     }
 
-    /// Adds an entry unless it is known or a cap is reached. It never evicts one, so that repeating
-    /// a command finds the corpus as it was.
+    /// Adds an entry unless it is known or a cap is reached. At the cap, a seed replaces the oldest
+    /// that a run added on other binaries.
     pub fn keep(&self, source: Source, offer: Offer) -> Result<Kept, SetupError> {
-        let new = source.entry(offer);
-        self.insert(&new, |live| {
-            let alike = live.iter().filter(|old| old.about.finding == new.about.finding);
-            match offer {
-                Offer::Seed(_) => alike.count() >= SEEDS,
-                Offer::Finding { replayed, .. } => {
-                    alike.filter(|old| replayed || same_build(old, &new)).count() >= PER_SIGNATURE
-                }
-            }
-        })
+        self.insert(&source.entry(offer), Some(offer))
     }
 
     /// Adds an entry that a person asks for, whatever the caps say.
     pub fn add(&self, entry: &Entry) -> Result<Kept, SetupError> {
-        self.insert(entry, |_| false)
+        self.insert(entry, None)
     }
 
-    fn insert(&self, new: &Entry, full: impl Fn(&[&Entry]) -> bool) -> Result<Kept, SetupError> {
+    fn insert(&self, new: &Entry, offer: Option<Offer>) -> Result<Kept, SetupError> {
         let Entry { file, about } = new;
         let identity = (&file.scenario, &about.finding, &file.subjects, &file.campaign);
         let id = Digest::of_json(&identity).short();
@@ -213,10 +236,24 @@ impl Corpus {
         if let Some((known, _)) = entries.iter().find(repeats) {
             return Ok(Kept::Known(known.clone()));
         }
-        if full(&entries.values().filter(|old| old.is_live()).collect::<Vec<_>>()) {
+        let alike = entries.values().filter(|it| it.is_live() && it.about.finding == about.finding);
+        let (full, serial) = match offer {
+            None => (false, None),
+            Some(Offer::Finding { replayed, .. }) => (
+                alike.filter(|old| replayed || same_build(old, new)).count() >= PER_SIGNATURE,
+                None,
+            ),
+            Some(Offer::Seed(_)) => {
+                let last = entries.values().filter_map(|old| old.about.serial).max();
+                let full = alike.count() >= SEEDS && !make_room(&writer, &entries, new)?;
+                (full, Some(last.unwrap_or(0).saturating_add(1)))
+            }
+        };
+        if full {
             return Ok(Kept::Full);
         }
-        writer.entry(&id, new)?;
+        writer
+            .entry(&id, &Entry { file: file.clone(), about: About { serial, ..about.clone() } })?;
         Ok(Kept::New(id))
     }
 
@@ -258,6 +295,33 @@ impl Corpus {
         model.absorb(observed);
         writer.model(&model)
     }
+}
+
+/// Retires a seed for `new`, if one may go. Its file stays until another run replaces a seed, so
+/// that repeating this command finds the corpus as it was. A tag says that a person wants a seed.
+fn make_room(
+    writer: &Writer,
+    entries: &BTreeMap<String, Entry>,
+    new: &Entry,
+) -> Result<bool, SetupError> {
+    let automatic = entries.iter().filter(|(_, Entry { about, .. })| {
+        about.serial.is_some() && about.finding.is_none() && about.tags.is_empty()
+    });
+    let foreign = automatic
+        .clone()
+        .filter(|(_, old)| old.is_live() && old.file.subjects != new.file.subjects);
+    let Some((id, oldest)) = foreign.min_by_key(|(_, old)| old.about.serial) else {
+        return Ok(false);
+    };
+    let (mut oldest, retired_by) = (oldest.clone(), Some(new.about.origin));
+    (oldest.about.retired, oldest.about.retired_by) = (Some(REPLACED.into()), retired_by);
+    writer.entry(id, &oldest)?;
+    for (id, Entry { about, .. }) in automatic {
+        if about.retired.as_deref() == Some(REPLACED) && about.retired_by != retired_by {
+            writer.remove(id)?;
+        }
+    }
+    Ok(true)
 }
 
 fn same_build(one: &Entry, other: &Entry) -> bool {

@@ -43,7 +43,7 @@ impl Run {
 
     fn source(&self) -> Source<'_> {
         let Self { campaign, subjects, fingerprint, origin } = self;
-        Source { campaign, subjects, fingerprint, origin: *origin }
+        Source { campaign, variants: &[], subjects, fingerprint, origin: *origin }
     }
 
     fn open(&self, dir: &Path) -> Corpus {
@@ -124,8 +124,46 @@ fn an_entry_runs_under_the_campaign_of_the_day_or_is_listed() {
         ("workload.command", "workload.name = 'sets'\nworkload.command", "no workload `default`"),
     ] {
         let Replays { entries, left_out } = Run::edited(from, to).replays(dir.path());
-        assert!(entries.is_empty() && left_out[&id].ends_with(why), "{left_out:?}");
+        assert!(entries.is_empty() && left_out[0].why.ends_with(why), "{left_out:?}");
+        let omission = if to == "nodes = 2" { Omission::MoreNodes } else { Omission::Stale };
+        assert_eq!((&left_out[0].name, left_out[0].omission), (&id, omission));
     }
+}
+
+#[test]
+fn a_finding_outside_the_crash_model_is_replayed_where_the_campaign_asks_for_its_fault() {
+    let dir = tempfile::tempdir().unwrap();
+    let run = Run::edited("\"network\"]", "\"message\"], outside_model = ['rewrite-term']");
+    let mut reduced = finding(1);
+    reduced.scenario.steps[0].fault = toml::from_str("kind = 'rewrite-term'\nby = 1").unwrap();
+    let mut entry = run.source().entry(Offer::Finding { reduced: &reduced, replayed: false });
+    entry.about.origin = Digest::of(b"first");
+    let mut corpus = run.open(dir.path());
+    corpus.entries.insert("id".into(), entry);
+    assert_eq!(corpus.replays(run.source()).entries[0].tries, [reduced.scenario]);
+}
+
+#[test]
+fn a_seed_replaces_the_oldest_that_a_run_added_on_other_binaries() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, [a, b, c]) = (dir.path(), ["a", "b", "c"].map(|build| Run::new(build, build)));
+    let keep = |run: &Run, seed| {
+        run.open(dir).keep(run.source(), Offer::Seed(&finding(seed).scenario)).unwrap()
+    };
+    let seeds = |origin| {
+        let seeds = a.open(dir).seeds(&a.campaign, origin);
+        seeds.iter().map(|it| it.seed.0).collect::<std::collections::BTreeSet<_>>()
+    };
+    a.open(dir).add(&a.source().entry(Offer::Seed(&finding(0).scenario))).unwrap();
+    (1..8).for_each(|seed| _ = keep(&a, seed));
+    assert_eq!(keep(&a, 8), Kept::Full);
+
+    (10..12).for_each(|seed| _ = keep(&b, seed));
+    assert_eq!(seeds(c.origin), [0, 3, 4, 5, 6, 7, 10, 11].into());
+    assert_eq!(seeds(b.origin), (0..8).collect());
+    keep(&c, 20);
+    assert_eq!(seeds(Digest::of(b"")), [0, 4, 5, 6, 7, 10, 11, 20].into());
+    assert_eq!(a.open(dir).entries().len(), SEEDS + 1);
 }
 
 #[test]
@@ -147,8 +185,14 @@ fn concurrent_runs_lose_nothing_and_keep_to_the_cap() {
             let corpus = run.open(dir);
             scope.spawn(move || {
                 corpus.keep(run.source(), Offer::Seed(&finding(number).scenario)).unwrap();
-                let seen =
-                    Comparison { origin: run.origin, scenario: run.origin, change: 1, noise: 0 };
+                let seen = Comparison {
+                    origin: run.origin,
+                    scenario: run.origin,
+                    change: 1,
+                    noise: 0,
+                    skipped: 0,
+                    alone: false,
+                };
                 let edge = Edge {
                     parameter: format!("p{number}"),
                     baseline: Value::Bool(true),

@@ -326,7 +326,7 @@ impl Driver<'_> {
                 ))
             } else {
                 (fired.is_empty() && !self.scenario.steps.is_empty())
-                    .then(|| "no fault fired".into())
+                    .then(|| Facts::NO_FAULT_FIRED.into())
             }
         });
         let judge = |(name, settings): (&InvariantName, _)| {

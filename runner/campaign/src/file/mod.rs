@@ -35,6 +35,22 @@ pub struct Loaded {
 
 /// Resolves and validates a shipped target, a file or, by default, `./faultgate.toml`.
 pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileError> {
+    resolve(source, overrides).map(|(loaded, _)| loaded)
+}
+
+/// All that a campaign file can run: itself, and each valid profile that it declares.
+pub fn variants(source: Option<&str>) -> Vec<Campaign> {
+    let Ok((plain, profiles)) = resolve(source, &Overrides::default()) else { return Vec::new() };
+    let under = |name| load(source, &Overrides { set: Vec::new(), profile: Some(name) }).ok();
+    let all = [plain].into_iter().chain(profiles.into_iter().filter_map(under));
+    all.map(|loaded| loaded.campaign).collect()
+}
+
+/// Also gives the names of the declared profiles.
+fn resolve(
+    source: Option<&str>,
+    overrides: &Overrides,
+) -> Result<(Loaded, Vec<String>), FileError> {
     let sources = Sources::read(source)?;
     let mut root = DeTable::new();
     for layer in sources.layers() {
@@ -47,6 +63,7 @@ pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileE
         root.get("workload").and_then(|table| table.get_ref().get("name")?.get_ref().as_str());
     let workload = overrides.workload(own_name.unwrap_or("default"), &workloads.names())?;
     let family = overrides.family(&profiles.names())?;
+    let declared = profiles.names().into_iter().map(String::from).collect();
     profiles.apply(overrides.profile.as_deref(), &mut root);
     if let Some(item) = root.get("workloads") {
         let message = "unknown key `workloads`; other workloads go in [workload.alternatives.NAME]";
@@ -62,7 +79,7 @@ pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileE
     framing::leave_out_if_alone(&mut campaign);
     validate(&campaign).map_err(|invalid| sources.locate(&root, &invalid))?;
     overrides.apply(family, &mut campaign)?;
-    Ok(Loaded { campaign, bin })
+    Ok((Loaded { campaign, bin }, declared))
 }
 
 /// Takes the checkout's paths out of the campaign, whose digest must not depend on them.

@@ -1,21 +1,22 @@
-//! What follows the decision and cannot change it: explaining, shrinking, and feeding the corpus.
+//! What a bundle holds for people: explanations, shrunk cases and coverage.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use faultgate_corpus::entry::Signature;
 use faultgate_corpus::model::Model;
-use faultgate_corpus::record::{Details, Facts, Phase, Slot};
+use faultgate_corpus::record::{Details, Facts, Slot};
 use faultgate_corpus::scenario::Scenario;
-use faultgate_policies::{Group, Planned, shows_finding};
+use faultgate_policies::{Group, findings_in};
 use faultgate_search::{Covered, Harvest};
 
-use super::{Order, Outcome, Phases};
-use crate::{CodeMap, Job, Kept, Offer, Reduced, Rig, SetupError, reduce};
+use super::{Note, Order, Outcome, Phases};
+use crate::{Abort, CodeMap, Execution, Job, Reduced, Rig, reduce};
 
 /// All breaks together get this many times the shrinking budget of one.
 const SHRUNK_IN_FULL: u32 = 8;
 
-type Note<'a> = &'a mut dyn FnMut(String);
+/// Unwatched runs of examples, with their histories and logs, which no other run keeps.
+pub(super) type SecondRuns = BTreeMap<Slot, Result<Execution, Abort>>;
 
 /// What a bundle holds for people, beside the records.
 #[derive(Default)]
@@ -29,8 +30,6 @@ pub struct Account {
     pub coverage: Coverage,
     /// With this run's observations.
     pub model: Model,
-    /// Each entry of the corpus that this campaign cannot run, and why.
-    pub left_out: Vec<(String, String)>,
 }
 
 /// Fault-handling coverage.
@@ -55,12 +54,12 @@ impl Account {
     }
 }
 
-fn signature(group: &Group) -> Signature {
+pub(super) fn signature(group: &Group) -> Signature {
     Signature { invariant: group.invariant.clone(), symptom: group.symptom.clone() }
 }
 
 impl Outcome {
-    fn run_of(&self, slot: Slot) -> (&Scenario, &Facts) {
+    pub(super) fn run_of(&self, slot: Slot) -> (&Scenario, &Facts) {
         let index = self.records.binary_search_by_key(&slot, |record| record.slot).ok();
         let facts = index.map(|index| &self.records[index].facts);
         self.plan.scenario(slot).zip(facts).expect("an example is a planned scenario's record")
@@ -68,56 +67,63 @@ impl Outcome {
 }
 
 impl Phases<'_> {
-    pub(super) fn account(&self, outcome: &Outcome, harvests: Vec<Harvest>, note: Note) -> Account {
+    /// Accounts for what the islands learned, and gives their observations and seeds.
+    pub(super) fn gather(
+        &self,
+        outcome: &mut Outcome,
+        harvests: Vec<Harvest>,
+        note: Note,
+    ) -> (Model, Vec<Scenario>) {
         let (mut covered, mut observed, mut seeds) = (BTreeSet::new(), Model::default(), vec![]);
         for harvest in harvests {
             covered.extend(harvest.coverage);
             observed.absorb(harvest.model);
             seeds.extend(harvest.seeds);
         }
-        let mut account = Account {
-            reduced: self.shrink(outcome, note),
-            coverage: self.name(covered, note),
-            model: outcome.plan.model().clone(),
-            left_out: self.left_out.clone(),
-            ..Account::default()
-        };
-        account.model.absorb(observed.clone());
-        self.explain(outcome, &mut account);
-        if let Err(error) = self.feed(outcome, &account, &seeds, observed, note) {
-            note(format!("the corpus was not brought up to date: {error}"));
-        }
-        account
+        outcome.account.coverage = self.name(covered, note);
+        outcome.account.model = outcome.plan.model().clone();
+        outcome.account.model.absorb(observed.clone());
+        (observed, seeds)
     }
 
-    /// Runs the examples again for their histories and logs, which no other run keeps.
-    fn explain(&self, outcome: &Outcome, account: &mut Account) {
+    /// Runs the examples that `runs` lacks.
+    pub(super) fn run_again(&self, outcome: &Outcome, runs: &mut SecondRuns) {
         let Order { campaign, image, jobs, .. } = self.order;
-        let examples = outcome.decision.examples();
+        let mut examples = outcome.decision.examples();
+        examples.retain(|slot| !runs.contains_key(slot));
         let job = |slot: &Slot| Job {
             details: true,
             ..Job::new(campaign, outcome.run_of(*slot).0, image)
         };
         let results = Job::run_on(jobs, examples.iter().map(job).collect());
-        for (slot, result) in examples.into_iter().zip(results) {
+        runs.extend(examples.into_iter().zip(results));
+    }
+
+    pub(super) fn explain(&self, outcome: &mut Outcome, mut runs: SecondRuns) {
+        self.run_again(outcome, &mut runs);
+        let examples = outcome.decision.examples();
+        for (slot, result) in runs.into_iter().filter(|(slot, _)| examples.contains(slot)) {
             let trouble = match result {
                 Ok(again) if again.facts == *outcome.run_of(slot).1 => {
-                    account.details.extend(again.details.map(|details| (slot, details)));
+                    outcome.account.details.extend(again.details.map(|details| (slot, details)));
                     continue;
                 }
                 Ok(_) => format!("scenario {slot} went differently a second time"),
                 Err(abort) => format!("scenario {slot} could not be run a second time: {abort}"),
             };
-            account.troubles.push(trouble);
+            outcome.account.troubles.push(trouble);
         }
     }
 
-    fn shrink(&self, outcome: &Outcome, note: Note) -> BTreeMap<Slot, Vec<Reduced>> {
-        let Order { campaign, image, jobs, shrink, .. } = self.order;
+    /// Gives each group that has none a smallest case, within `shrink` scenarios each.
+    pub(super) fn shrink(&self, outcome: &mut Outcome, shrink: u32, note: Note) {
+        let Order { campaign, image, jobs, .. } = self.order;
         let rig = Rig { campaign, image, jobs };
         let mut left = if outcome.halt.is_some() { 0 } else { shrink * SHRUNK_IN_FULL };
-        let mut all = BTreeMap::<_, Vec<_>>::new();
         for group in outcome.decision.findings.iter().chain(&outcome.decision.hazards) {
+            if outcome.account.reduction(group).is_some() {
+                continue;
+            }
             let within =
                 |budget| reduce(rig, outcome.run_of(group.example), &signature(group), budget);
             let Group { invariant, symptom, .. } = group;
@@ -131,18 +137,14 @@ impl Phases<'_> {
             left -= reduced.as_ref().map_or(budget, |reduced| reduced.spent.min(budget));
             // With other steps gone, one that is not tolerated may come to fire.
             let reduced = reduced
-                .filter(|reduced| !group.excuses.is_empty() || self.is_finding(group, reduced))
+                .filter(|reduced| !group.excuses.is_empty() || self.is_finding(reduced))
                 .unwrap_or_else(|| within(0).expect("it runs nothing"));
-            all.entry(group.example).or_default().push(reduced);
+            outcome.account.reduced.entry(group.example).or_default().push(reduced);
         }
-        all
     }
 
-    fn is_finding(&self, group: &Group, reduced: &Reduced) -> bool {
-        let mut facts = reduced.facts.clone();
-        facts.invariants.retain(|name, _| *name == group.invariant);
-        let planned = Planned { slot: group.example, scenario: reduced.scenario.clone() };
-        shows_finding(self.order.campaign, &planned, &facts)
+    pub(super) fn is_finding(&self, Reduced { scenario, facts, signature, .. }: &Reduced) -> bool {
+        findings_in(self.order.campaign, scenario, facts).contains(signature)
     }
 
     fn name(&self, covered: BTreeSet<Covered>, note: Note) -> Coverage {
@@ -160,44 +162,5 @@ impl Phases<'_> {
             }
         }
         coverage
-    }
-
-    fn feed(
-        &self,
-        Outcome { decision, .. }: &Outcome,
-        account: &Account,
-        seeds: &[Scenario],
-        observed: Model,
-        note: Note,
-    ) -> Result<(), SetupError> {
-        let (corpus, origin) = (&self.corpus, self.origin);
-        let source = self.order.source(origin);
-        for group in decision.findings.iter().chain(&decision.hazards) {
-            // A hazard that still breaks without its excuses is kept too, and blocks from then on.
-            let reduced = account.reduction(group).map(|(_, reduced)| reduced);
-            let Some(reduced) = reduced.filter(|it| self.is_finding(group, it)) else { continue };
-            if !group.excuses.is_empty() {
-                note(format!("a hazard shrank to a finding: {}", reduced.sentence));
-            }
-            let replayed = group.first.phase == Phase::Replay;
-            if let Kept::New(id) = corpus.keep(source, Offer::Finding { reduced, replayed })? {
-                note(format!("later campaigns will replay {}", corpus.path(&id).display()));
-            }
-        }
-        for replay in decision.replays.iter().filter(|replay| !replay.finding) {
-            let Some(why) = replay.standing.doubt() else { continue };
-            corpus.change(&replay.name, |entry| {
-                if entry.is_live() {
-                    (entry.about.retired, entry.about.retired_by) =
-                        (Some(why.into()), Some(origin));
-                }
-                Ok(())
-            })?;
-            note(format!("retired the seed {}, which is {why}", replay.name));
-        }
-        for seed in seeds {
-            corpus.keep(source, Offer::Seed(seed))?;
-        }
-        corpus.learn(observed)
     }
 }

@@ -1,7 +1,9 @@
 //! A whole campaign: replay, estimate, cover and search, then the account of what they found.
 
 mod account;
+mod feed;
 mod journal;
+mod review;
 mod schedule;
 mod voyage;
 
@@ -20,10 +22,14 @@ use self::journal::Journal;
 use self::schedule::{Ran, Schedule};
 use crate::{Corpus, Image, Replays, SetupError, Source};
 
+type Note<'a> = &'a mut dyn FnMut(String);
+
 /// What a campaign is asked to do.
 #[derive(Clone, Copy)]
 pub struct Order<'a> {
     pub campaign: &'a Campaign,
+    /// What its file can run with other options.
+    pub variants: &'a [Campaign],
     pub image: &'a Image,
     pub fingerprint: &'a Fingerprint,
     pub policy: &'a Policy,
@@ -39,8 +45,8 @@ pub struct Order<'a> {
 
 impl<'a> Order<'a> {
     fn source(self, origin: Digest) -> Source<'a> {
-        let Self { campaign, image, fingerprint, .. } = self;
-        Source { campaign, subjects: &image.subjects, fingerprint, origin }
+        let Self { campaign, variants, image, fingerprint, .. } = self;
+        Source { campaign, variants, subjects: &image.subjects, fingerprint, origin }
     }
 }
 
@@ -71,11 +77,10 @@ pub struct Outcome {
 /// A campaign that is ready to run.
 pub struct Phases<'a> {
     order: Order<'a>,
-    /// Names this run in the corpus, where it ignores what it has itself added.
+    /// Names this run in the corpus, where what it has itself added does not steer it.
     origin: Digest,
     corpus: Corpus,
     plan: Plan,
-    left_out: Vec<(String, String)>,
     journal: std::io::Result<Journal>,
 }
 
@@ -88,11 +93,12 @@ impl<'a> Phases<'a> {
         let corpus = Corpus::open(order.corpus, campaign)?;
         let Replays { entries, left_out } = corpus.replays(order.source(origin));
         plan.recall(entries, corpus.model().without(origin));
+        plan.leave_out(left_out);
         let journal = Journal::open(Digest::of_json(&(origin, order.fingerprint)));
-        Ok(Self { order, origin, corpus, plan, left_out: left_out.into_iter().collect(), journal })
+        Ok(Self { order, origin, corpus, plan, journal })
     }
 
-    /// The most scenarios that will get a record.
+    /// The most scenarios that the phases will run.
     pub fn size(&self) -> usize {
         self.plan.len() + self.plan.search_budget() as usize
     }
@@ -127,7 +133,17 @@ impl<'a> Phases<'a> {
         }
         let decision = decide(campaign, policy, &plan, &records);
         let mut outcome = Outcome { plan, records, decision, halt, account: Account::default() };
-        outcome.account = self.account(&outcome, harvests, &mut |note| report(Report::Note(note)));
+        let note: Note = &mut |note| report(Report::Note(note));
+        let second_runs = self.confirm(&mut outcome);
+        self.shrink(&mut outcome, self.order.shrink, note);
+        self.reopen(&mut outcome, note);
+        // Deciding again may have made new groups, or given one another example.
+        self.shrink(&mut outcome, 0, note);
+        self.explain(&mut outcome, second_runs);
+        let (observed, seeds) = self.gather(&mut outcome, harvests, note);
+        if let Err(error) = self.feed(&outcome, &seeds, observed, note) {
+            note(format!("the corpus was not brought up to date: {error}"));
+        }
         Ok(outcome)
     }
 

@@ -1,0 +1,100 @@
+//! What can change the first decision: a break that only a watched run shows, and a finding that
+//! is known although no record holds it.
+
+use faultgate_corpus::entry::Signature;
+use faultgate_corpus::record::{Facts, Phase, Record, Slot};
+use faultgate_policies::{Group, Replayed, Unconfirmed, decide, findings_in};
+
+use super::account::{SecondRuns, signature};
+use super::{Halt, Note, Order, Outcome, Phases};
+use crate::{Abort, Job, Replays};
+
+impl Phases<'_> {
+    /// Sets breaks of search runs aside until each group's example also breaks unwatched.
+    pub(super) fn confirm(&self, outcome: &mut Outcome) -> SecondRuns {
+        let mut runs = SecondRuns::new();
+        loop {
+            self.run_again(outcome, &mut runs);
+            let vanished = |group: &&Group| {
+                group.example.phase == Phase::Search
+                    && (runs[&group.example].as_ref())
+                        .is_ok_and(|again| !signature(group).shows_in(&again.facts))
+            };
+            let groups = outcome.decision.findings.iter().chain(&outcome.decision.hazards);
+            let unconfirmed: Vec<_> = (groups.filter(vanished))
+                .map(|group| Unconfirmed { slot: group.example, signature: signature(group) })
+                .collect();
+            if unconfirmed.is_empty() {
+                return runs;
+            }
+            unconfirmed.into_iter().for_each(|it| outcome.plan.disown(it));
+            self.decide_again(outcome);
+            let examples = outcome.decision.examples();
+            runs.retain(|slot, _| examples.contains(slot));
+        }
+    }
+
+    /// Extends the replay phase by the hazards that shrank to findings, and by the findings that
+    /// this command made before and has now missed.
+    pub(super) fn reopen(&self, outcome: &mut Outcome, note: Note) {
+        // A campaign that ended early cannot ship.
+        if outcome.halt.is_some() || outcome.plan.stopped_at().is_some() {
+            return;
+        }
+        let Order { campaign, image, jobs, .. } = self.order;
+        for hazard in outcome.decision.hazards.clone() {
+            let Some((_, reduced)) = outcome.account.reduction(&hazard) else { continue };
+            let (reduced, seen) = (reduced.clone(), outcome.signatures());
+            let found = findings_in(campaign, &reduced.scenario, &reduced.facts);
+            if found.iter().all(|signature| seen.contains(signature)) {
+                continue;
+            }
+            note(format!("a hazard shrank to a finding: {}", reduced.sentence));
+            let name = format!("shrunk from {}", hazard.example);
+            let tries = vec![reduced.scenario.clone()];
+            let entry = Replayed { name, finding: true, own: true, tries };
+            let slot = outcome.replay(entry, vec![Ok(reduced.facts.clone())]);
+            outcome.account.reduced.insert(slot, vec![reduced]);
+            self.decide_again(outcome);
+        }
+
+        let missed = self.corpus.missed(self.order.source(self.origin), &outcome.signatures());
+        if missed == Replays::default() {
+            return;
+        }
+        outcome.plan.leave_out(missed.left_out);
+        for entry in missed.entries {
+            note(format!("replaying {}, which this command found before", entry.name));
+            let tries = entry.tries.iter().map(|it| Job::new(campaign, it, image)).collect();
+            let results = Job::run_on(jobs, tries).into_iter().map(|run| Ok(run?.facts));
+            outcome.replay(entry, results.collect());
+        }
+        self.decide_again(outcome);
+    }
+
+    fn decide_again(&self, outcome: &mut Outcome) {
+        let Order { campaign, policy, .. } = self.order;
+        outcome.decision = decide(campaign, policy, &outcome.plan, &outcome.records);
+    }
+}
+
+impl Outcome {
+    fn signatures(&self) -> Vec<Signature> {
+        self.decision.findings.iter().map(signature).collect()
+    }
+
+    /// Adds an entry and the records of its tries, and gives the first one's slot.
+    fn replay(&mut self, entry: Replayed, results: Vec<Result<Facts, Abort>>) -> Slot {
+        let first = Slot { phase: Phase::Replay, index: self.plan.count(Phase::Replay) };
+        for (index, (scenario, result)) in (first.index..).zip(entry.tries.iter().zip(results)) {
+            let slot = Slot { index, ..first };
+            match result {
+                Ok(facts) => self.records.push(Record { slot, scenario: scenario.digest(), facts }),
+                Err(abort) => _ = self.halt.get_or_insert(Halt { slot, abort }),
+            }
+        }
+        self.records.sort_by_key(|record| record.slot);
+        self.plan.replay(vec![entry]);
+        first
+    }
+}
