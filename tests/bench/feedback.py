@@ -37,7 +37,8 @@ def prepare(faultgate: str, target: list[str], scratch: Path) -> Json:
     out = scratch / "out"
     env = os.environ | {"XDG_CACHE_HOME": str(scratch), "XDG_CONFIG_HOME": str(scratch)}
     phases = ["--estimate", "1", "--cover", "0", "--search", "0", "--policy", "quick"]
-    ran = subprocess.run([faultgate, "run", *target, *phases, "--out", out], env=env, capture_output=True)
+    command = [faultgate, "run", *target, *phases, "--out", str(out)]
+    ran = subprocess.run(command, env=env, capture_output=True, check=False)
     if not (out / "evidence.dsse.json").exists():
         sys.exit(ran.stderr.decode())
     payload = json.loads((out / "evidence.dsse.json").read_text())["payload"]
