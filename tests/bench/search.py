@@ -81,7 +81,8 @@ class Bench:
     def run(self, name: str, seed: int, *flags: str, jobs: int = 1) -> Json:
         """A campaign that starts with no corpus and no model."""
         corpus = self.out / f"{name}.corpus"
-        shutil.rmtree(corpus, ignore_errors=True)
+        if not (self.out / f"{name}.json").exists():
+            shutil.rmtree(corpus, ignore_errors=True)
         fixed = ["--out", str(self.out / name), "--corpus", str(corpus), "--shrink", "0"]
         return self.faultgate(name, "run", *flags, *fixed, "--seed", str(seed), "--jobs", str(jobs))
 

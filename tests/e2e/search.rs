@@ -12,14 +12,14 @@ fn lines(project: &Project, name: &str) -> Vec<Value> {
 }
 
 #[test]
-fn it_finds_a_bug_that_needs_a_value_and_a_crash_between_two_rare_calls() {
+fn it_finds_a_bug_that_needs_a_value_and_a_crash_between_two_calls() {
     let project = crate::raft::project();
-    let args = "--set bug=install-not-atomic --estimate 0 --cover 0 --search 400 --fail-fast";
+    let args = "--set bug=torn-tail-fatal --estimate 0 --cover 0 --search 100 --fail-fast";
     let run = project.run(&format!("{args} --shrink 0 --seed 1")).exits(1).json();
     let finding = &run["findings"][0];
     project.replays(finding);
     let scenario = fs::read_to_string(project.path(finding["scenario"].as_str().unwrap())).unwrap();
-    assert!(scenario.contains("\nsnapshot-every = 20\n"), "{scenario}");
+    assert!(scenario.contains("\nwrite-chunk = 64\n"), "{scenario}");
     project.verify("").exits(0);
 }
 

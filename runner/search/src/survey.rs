@@ -21,7 +21,7 @@ use crate::guided::key;
 const RESEEDS: usize = 3;
 
 /// What a run showed, each signal by a key.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reach {
     /// Code and I/O.
     signals: BTreeSet<u64>,
@@ -48,7 +48,8 @@ impl Reach {
 type Change<'a> = (&'a String, &'a Value);
 
 struct Round<'a> {
-    changes: Vec<Change<'a>>,
+    /// Each with what its first run reached, if this is its second.
+    changes: Vec<(Change<'a>, Option<Reach>)>,
     /// The baseline's scenarios, then one for each change.
     scenarios: Vec<Scenario>,
     handed_out: usize,
@@ -159,6 +160,7 @@ impl<'a> Survey<'a> {
             changed.config.insert(name.clone(), value.clone());
             scenarios.push(changed);
         }
+        let changes = changes.into_iter().map(|change| (change, None)).collect();
         Round { changes, scenarios, handed_out: 0, results: Vec::new() }
     }
 
@@ -169,8 +171,13 @@ impl<'a> Survey<'a> {
         let mut handling = Reach::default();
         handling.add(feedback);
         handling.signals.retain(|signal| !calm.signals.contains(signal));
+        let index = round.results.len().checked_sub(RESEEDS);
+        if let Some(first) = index.and_then(|index| round.changes[index].1.as_ref()) {
+            handling.signals.retain(|signal| first.signals.contains(signal));
+            handling.disk.extend(&first.disk);
+        }
         round.results.push(facts.doubt().is_none().then_some((handling, fired)));
-        let Some(index) = round.results.len().checked_sub(RESEEDS + 1) else { return };
+        let Some(index) = index else { return };
         let references: Option<Vec<_>> =
             round.results[..RESEEDS].iter().map(Option::as_ref).collect();
         if let (Some(references), Some((reach, fired))) =
@@ -192,7 +199,7 @@ impl<'a> Survey<'a> {
                     .count() as u32,
                 alone: fired.len() == 1,
             };
-            let (name, value) = round.changes[index];
+            let (change @ (name, value), ref first) = round.changes[index];
             let edge = |&family: &Family| Edge {
                 parameter: name.clone(),
                 baseline: self.campaign.config[name].ship[0].clone(),
@@ -202,8 +209,15 @@ impl<'a> Survey<'a> {
             };
             let edges = fired.intersection(&references[0].1).map(edge).collect();
             let news = Model { edges, ..Model::default() };
-            self.learned.absorb(news.clone());
-            self.model.absorb(news);
+            if first.is_none() && news.parameters().into_values().eq([Relevance::Relevant]) {
+                // Any value shifts the timing as a seed does. Only what comes again is its own doing.
+                let again = round.scenarios[RESEEDS + index].clone();
+                round.scenarios.push(Scenario { seed: round.scenarios[1].seed, ..again });
+                round.changes.push((change, Some(reach.clone())));
+            } else {
+                self.learned.absorb(news.clone());
+                self.model.absorb(news);
+            }
         }
         self.round.take_if(|round| round.results.len() == round.scenarios.len());
     }

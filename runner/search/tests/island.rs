@@ -58,6 +58,14 @@ fn run(scenario: &Scenario) -> (Facts, Feedback, bool) {
         feedback.code.insert(kind as u32);
         // Some of what a fault reaches is a matter of timing.
         feedback.code.insert(100 + Rng::new(scenario.seed).below(20) as u32);
+        // And now and then a run takes a turn that no other does.
+        let luck = Seed::from_digest(scenario.digest()).0 as u32 >> 8;
+        if luck.is_multiple_of(4)
+            && scenario.config["colour"] != Value::Text("red".into())
+            && scenario.steps.iter().all(|s| s.when.awaited().is_none())
+        {
+            feedback.code.extend((0..30).map(|n| 1_000 + 30 * luck + n));
+        }
         if step.fault == Fault::Crash && scenario.config["repair"] == Value::Bool(true) {
             bitten |= at_rename;
             renames.push(at + step.lasts + VirtualTime::from_millis(5));

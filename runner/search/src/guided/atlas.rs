@@ -151,6 +151,11 @@ impl Atlas {
         match (action.is_pointed(), spot.is_state_point()) {
             // A change of state is another event in each situation. A call is much the same in all.
             (true, true) => appeal / here() / anywhere().sqrt().sqrt().sqrt(),
+            // Each change to the disk is worth one stop, of any kind, before any is worth many.
+            (true, false) if action.stops_node() && spot.is_on_disk() => {
+                let stops = 1.0 + self.tries(spot.mark);
+                appeal / here().sqrt() / anywhere().sqrt() * (0.7 + 3.0 / (stops * stops))
+            }
             (true, false) => appeal / here().sqrt() / anywhere().sqrt(),
             (false, true) => appeal.min(1.0) / here() / anywhere().sqrt(),
             // Where in routine such a fault begins makes no difference, if the situation lasts.
@@ -189,8 +194,9 @@ impl Atlas {
         let action = self.in_turn(actions, best, rng)?;
         let sharpened: Vec<_> = scores(action).into_iter().map(|s| s * s * s).collect();
         let index = by_weight(&sharpened, rng)?;
-        let Spot { place, state, part, .. } = *spots[index].0;
+        let Spot { mark, place, state, part, .. } = *spots[index].0;
         self.took_turn(action);
+        *self.tried.entry(key(mark)).or_default() += u32::from(action.stops_node());
         for of in
             [key(state), key((place, action)), key((part, action)), key((place, state, action))]
         {

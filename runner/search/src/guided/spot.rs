@@ -31,7 +31,8 @@ pub struct Spot {
     pub anchor: Option<(bool, VirtualTime)>,
     /// From the campaign file, else from rarity; at most 1.
     pub weight: f64,
-    /// The keys of the landmark with the role, of the situation, and of the node's own part in that.
+    /// The keys of the landmark, of that with the role, of the situation, and of the node's part in it.
+    pub mark: u64,
     pub place: u64,
     pub state: u64,
     pub part: u64,
@@ -41,6 +42,10 @@ impl Spot {
     /// A change of role, or a point that the program or the campaign names.
     pub fn is_state_point(&self) -> bool {
         !matches!(self.landmark.point, Point::Io { .. })
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        matches!(self.landmark.point, Point::Io { file: Some(_), .. })
     }
 
     /// Whether it takes this very run to come here again, or the fault before it.
@@ -99,6 +104,7 @@ pub fn spots(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Spot>> {
             .map(|step| if step.ended <= seen.at { (true, step.ended) } else { (false, step.at) });
         let Situation { role, others, outdated, behind, recovering, under, .. } = &seen.situation;
         Spot {
+            mark: key(&landmark),
             place: key((&landmark, role, seen.situation.dirty.then_some(under))),
             state: key((role, others, outdated, behind, recovering, under.is_some())),
             part: key((
