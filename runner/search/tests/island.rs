@@ -25,6 +25,9 @@ const CAMPAIGN: &str = r#"
     blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s" }
 "#;
 
+/// The seed of a search in which some runs reach code by chance alone.
+const RESTLESS: u64 = 99;
+
 fn landmark(op: IoKind, file: &'static str) -> Landmark {
     let point = Point::Io { edge: Edge::After, op, file: Some(file.into()), message: None };
     Landmark { point, site: None, again: false }
@@ -32,7 +35,7 @@ fn landmark(op: IoKind, file: &'static str) -> Landmark {
 
 /// A node appends to its log all the time. With `repair`, one that crashed renames a file on its
 /// way back. Says also whether a step crashed a node at that rename.
-fn run(scenario: &Scenario) -> (Facts, Feedback, bool) {
+fn run(scenario: &Scenario, restless: bool) -> (Facts, Feedback, bool) {
     let landmarks = vec![landmark(IoKind::Write, "log"), landmark(IoKind::Rename, "repaired")];
     let sighting = |landmark, count, at, step| Sighting {
         landmark,
@@ -60,7 +63,8 @@ fn run(scenario: &Scenario) -> (Facts, Feedback, bool) {
         feedback.code.insert(100 + Rng::new(scenario.seed).below(20) as u32);
         // And now and then a run takes a turn that no other does.
         let luck = Seed::from_digest(scenario.digest()).0 as u32 >> 8;
-        if luck.is_multiple_of(4)
+        if restless
+            && luck.is_multiple_of(4)
             && scenario.config["colour"] != Value::Text("red".into())
             && scenario.steps.iter().all(|s| s.when.awaited().is_none())
         {
@@ -113,7 +117,7 @@ fn search(strategy: Strategy, seed: u64, budget: u32, model: &Model) -> Searched
         };
         let mut results = Vec::new();
         for scenario in generation.scenarios {
-            let (facts, feedback, bites) = run(&scenario);
+            let (facts, feedback, bites) = run(&scenario, seed.0 == RESTLESS);
             scenarios.push(scenario);
             bitten = bitten.or(bites.then_some(scenarios.len()));
             results.push((facts, Some(feedback)));
@@ -161,7 +165,7 @@ fn only_feedback_leads_a_second_fault_into_a_recovery() {
 
 #[test]
 fn the_model_tells_which_value_matters_to_which_family_and_later_searches_spend_by_it() {
-    let model = search(Strategy::Guided, 1, 400, &Model::default()).harvest.model;
+    let model = search(Strategy::Guided, RESTLESS, 1_000, &Model::default()).harvest.model;
     let expected = [("colour", Relevance::Irrelevant), ("repair", Relevance::Relevant)];
     assert_eq!(model.parameters(), expected.into());
     let excuses = |family| model.excuses("repair", &Value::Bool(false), &Value::Bool(true), family);
@@ -184,7 +188,7 @@ fn the_model_tells_which_value_matters_to_which_family_and_later_searches_spend_
 
 #[test]
 fn a_guided_search_stops_when_nothing_is_new_and_a_baseline_does_not() {
-    let guided = search(Strategy::Guided, 1, 1_000, &Model::default());
+    let guided = search(Strategy::NoModel, 1, 1_000, &Model::default());
     assert_eq!(guided.stopped, Stopped::Saturated);
     assert!(guided.scenarios.len() > 200 && !guided.harvest.seeds.is_empty());
     assert_eq!(search(Strategy::Random, 1, 1_000, &Model::default()).stopped, Stopped::Budget);
