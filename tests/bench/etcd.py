@@ -60,7 +60,11 @@ def read_records(bundle: Path) -> list[Json]:
 
 def campaign(binary: Path, out: Path, scenarios: int, *flags: str, **how: Any) -> Ran:
     command = [str(binary), "run", "etcd", "--json", "--seed", SEED, "--out", str(out)]
-    command += ["--estimate", str(scenarios), "--cover", "0", *flags]
+    command += ["--estimate", str(scenarios), "--cover", "0", "--shrink", "0", *flags]
+    # An earlier part's findings would be replayed first.
+    corpus = out.with_name(f"{out.name}.corpus")
+    shutil.rmtree(corpus, ignore_errors=True)
+    command += ["--corpus", str(corpus)]
     started = time.monotonic()
     gate_peak = 0.0
     peaks: dict[int, float] = {}
