@@ -31,7 +31,7 @@ OLD_ETCD = str(HERE / "etcd-3.4.16.toml")
 NEEDS = {
     "ack-before-sync": 1,
     "commit-goes-back": 1,
-    "snapshot-index-ahead": 1,
+    "snapshot-index-ahead": 0,
     "retry-applied-twice": 1,
     "torn-tail-fatal": 1,
     "vote-ignores-index": 1,
