@@ -191,3 +191,17 @@ fn amount(fault: Fault) -> u64 {
         _ => 0,
     }
 }
+
+/// Waits for the `count`th such landmark from a time on.
+pub fn trigger(landmark: &Landmark, from: VirtualTime, count: u32) -> Trigger {
+    let mut when = landmark.point.first_from(from, None);
+    if let Trigger::Io { site, nth, .. } = &mut when {
+        (*site, *nth) = (landmark.site.clone(), count);
+    }
+    when
+}
+
+/// The trigger for a landmark in another run than the one that showed it.
+pub fn expecting(landmark: &Landmark, from: VirtualTime) -> Trigger {
+    trigger(landmark, from, 1 + u32::from(landmark.again))
+}

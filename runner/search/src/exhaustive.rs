@@ -4,11 +4,11 @@
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::feedback::{Feedback, Landmark};
 use faultgate_corpus::profile::Profile;
-use faultgate_corpus::scenario::{Scenario, Step, Target, Trigger};
+use faultgate_corpus::scenario::{Scenario, Step, Target};
 use faultgate_corpus::{Rng, Seed, VirtualTime};
 
-use crate::action::Action;
-use crate::setups::workloads;
+use crate::action::{Action, expecting};
+use crate::setups::{changes, workloads};
 
 /// A prime above any count of schedules that can be run. Striding by it visits each once, in an
 /// order that does not keep one fault waiting until the end.
@@ -40,9 +40,7 @@ impl Exhaustive {
         rng: &mut Rng,
     ) -> Option<Scenario> {
         let (actions, workloads) = (Action::all(campaign), workloads(campaign));
-        let others =
-            campaign.config.iter().flat_map(|(n, p)| p.ship[1..].iter().map(move |v| (n, v)));
-        let changes: Vec<_> = [None].into_iter().chain(others.map(Some)).collect();
+        let changes: Vec<_> = [None].into_iter().chain(changes(campaign).map(Some)).collect();
         let choices = Some((actions.len() * self.places.len()) as u128).filter(|n| *n > 0)?;
         let (mut index, mut depth) = (self.handed_out, 1);
         let mut size = choices * (changes.len() * workloads.len()) as u128;
@@ -65,10 +63,7 @@ impl Exhaustive {
             let (landmark, on) = &self.places[digit(self.places.len())];
             let from =
                 start + VirtualTime((end - start).0 * u64::from(turn) / u64::from(depth + 1));
-            let mut when = landmark.point.first_from(from.coarse(), None);
-            if let Trigger::Io { site, nth, .. } = &mut when {
-                (*site, *nth) = (landmark.site.clone(), 1 + u32::from(landmark.again));
-            }
+            let when = expecting(landmark, from.coarse());
             actions[digit(actions.len())].step((campaign, profile), (when, on.clone()), rng)
         };
         let steps = (1..=depth).map(step).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use faultgate_corpus::Rng;
-use faultgate_corpus::campaign::{Campaign, Impact, Parameter};
+use faultgate_corpus::campaign::{Campaign, Impact, Parameter, Value};
 use faultgate_corpus::model::Relevance;
 use faultgate_corpus::scenario::{Configuration, Scenario};
 
@@ -20,6 +20,14 @@ pub fn setup_of(campaign: &Campaign, scenario: &Scenario) -> Setup {
     });
     let workload = workloads(campaign).iter().position(|name| *name == scenario.workload);
     values.chain([bit(workload)]).collect()
+}
+
+/// A parameter with a value other than its baseline.
+pub type Change<'a> = (&'a String, &'a Value);
+
+pub fn changes(campaign: &Campaign) -> impl Iterator<Item = Change<'_>> {
+    let parameters = campaign.config.iter();
+    parameters.flat_map(|(name, parameter)| parameter.ship[1..].iter().map(move |v| (name, v)))
 }
 
 /// As scenarios name them: first the campaign's own.

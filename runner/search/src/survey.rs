@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use faultgate_corpus::campaign::{Campaign, Value};
+use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::fault::{Family, FaultKind};
 use faultgate_corpus::feedback::{Feedback, Landmark};
 use faultgate_corpus::model::{Comparison, Edge, Model, Relevance, TO_EXCUSE};
@@ -17,6 +17,7 @@ use faultgate_corpus::{Digest, NodeId, Rng, Seed, VirtualTime};
 
 use crate::action::Action;
 use crate::guided::key;
+use crate::setups::{Change, changes, workloads};
 
 const RESEEDS: usize = 3;
 
@@ -44,9 +45,6 @@ impl Reach {
     }
 }
 
-/// A parameter with a value other than its baseline.
-type Change<'a> = (&'a String, &'a Value);
-
 struct Round<'a> {
     /// Each with what its first run reached, if this is its second.
     changes: Vec<(Change<'a>, Option<Reach>)>,
@@ -67,11 +65,6 @@ pub struct Survey<'a> {
     /// What was loaded and what was learned, and the latter alone.
     pub model: Model,
     pub learned: Model,
-}
-
-fn changes(campaign: &Campaign) -> impl Iterator<Item = Change<'_>> {
-    let parameters = campaign.config.iter();
-    parameters.flat_map(|(name, parameter)| parameter.ship[1..].iter().map(move |v| (name, v)))
 }
 
 impl<'a> Survey<'a> {
@@ -150,7 +143,7 @@ impl<'a> Survey<'a> {
         rng: &mut Rng,
     ) -> Round<'a> {
         let config = self.campaign.baseline();
-        let workload = rng.pick(&crate::setups::workloads(self.campaign)).clone();
+        let workload = rng.pick(&workloads(self.campaign)).clone();
         let steps = schedule(self.campaign, &profile.under(&workload), families, rng);
         let base = Scenario { seed: Seed(0), config, steps, workload, size: None };
         let mut scenarios: Vec<_> =

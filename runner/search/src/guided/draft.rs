@@ -15,7 +15,7 @@ use faultgate_corpus::{Rng, VirtualTime};
 
 use super::atlas::{Atlas, Cause};
 use super::spot::Spot;
-use crate::action::Action;
+use crate::action::{Action, expecting, trigger};
 use crate::setups::Setup;
 
 /// Between the end of one fault and an unrelated one, in twentieths of the workload.
@@ -86,7 +86,8 @@ impl<'k, 'a> Draft<'k, 'a> {
         let from = seen.clear_from.max(seen.at - LEAD);
         let round = (from + VirtualTime(999_999)).coarse();
         let from = if round <= seen.at { round } else { from };
-        let when = once_heard(spot, action, seen.at).unwrap_or_else(|| trigger(spot, from, 1));
+        let when =
+            once_heard(spot, action, seen.at).unwrap_or_else(|| trigger(&spot.landmark, from, 1));
         let aim = (when, Target::Node(seen.node));
         self.add(action, aim, seen.at, &seen.situation.role);
     }
@@ -138,7 +139,7 @@ impl<'k, 'a> Draft<'k, 'a> {
     }
 
     fn in_calm(&mut self, spot: &Spot, action: Action, from: VirtualTime) {
-        let aim = (expecting(spot, from), self.by_role(spot));
+        let aim = (expecting(&spot.landmark, from), self.by_role(spot));
         self.add(action, aim, from, &spot.seen.situation.role);
     }
 
@@ -186,13 +187,15 @@ impl<'k, 'a> Draft<'k, 'a> {
         let from = if spot.is_event() { last.shifted(spot, spot.seen.clear_from) } else { at };
         let same_node = situation.recovering || situation.under.is_some();
         let aim = match &last.on {
-            Target::Node(_) if same_node => (expecting(spot, from.coarse()), last.on.clone()),
-            _ if spot.is_event() => (expecting(spot, from.coarse()), Target::Any),
+            Target::Node(_) if same_node => {
+                (expecting(&spot.landmark, from.coarse()), last.on.clone())
+            }
+            _ if spot.is_event() => (expecting(&spot.landmark, from.coarse()), Target::Any),
             // Later, another node may have the role too. At the same trigger only this one has.
             _ if situation.under.is_some() && !action.is_pointed() && !action.stops_node() => {
                 (last.when.clone(), last.on.clone())
             }
-            _ => (expecting(spot, from.coarse()), self.by_role(spot)),
+            _ => (expecting(&spot.landmark, from.coarse()), self.by_role(spot)),
         };
         let heard = situation.under.and_then(|_| once_heard(spot, action, at));
         let aim = heard.map_or(aim, |when| (when, last.on.clone()));
@@ -254,19 +257,6 @@ impl<'k, 'a> Draft<'k, 'a> {
         }
         self.last = Some(Last { cause, when, on, began: at, ended });
     }
-}
-
-fn trigger(spot: &Spot, from: VirtualTime, count: u32) -> Trigger {
-    let mut when = spot.landmark.point.first_from(from, None);
-    if let Trigger::Io { site, nth, .. } = &mut when {
-        (*site, *nth) = (spot.landmark.site.clone(), count);
-    }
-    when
-}
-
-/// The trigger for a spot like this one in another run.
-fn expecting(spot: &Spot, from: VirtualTime) -> Trigger {
-    trigger(spot, from, 1 + u32::from(spot.landmark.again))
 }
 
 /// A power loss takes the bytes in flight with it. To break a promise it has to let that arrive.
