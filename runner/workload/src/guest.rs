@@ -4,21 +4,16 @@ use std::io;
 
 use faultgate_corpus::NodeId;
 
-use crate::etcd::{self, registers::Reads};
-use crate::{Assignment, BadAssignment};
+use crate::{Assignment, BadAssignment, etcd, web, zookeeper};
 
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Guest {
-    /// Reads, writes, compare-and-swaps and set additions on etcd
-    EtcdRegisters {
-        /// How the run phase reads
-        #[arg(long, value_enum, default_value = "linearizable")]
-        reads: Reads,
-    },
-    /// Report each etcd node's role and commit index, for ever
-    EtcdProbe,
-    /// Replace the etcd member of a node that is down and wiped
-    EtcdRejoin { node: NodeId },
+    #[command(flatten)]
+    Etcd(etcd::Guest),
+    #[command(flatten)]
+    Web(web::Guest),
+    #[command(flatten)]
+    Zookeeper(zookeeper::Guest),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,16 +37,10 @@ impl Guest {
     }
 
     async fn perform(self, assignment: &Assignment) -> Result<(), GuestError> {
-        let hosts = &assignment.nodes;
         match self {
-            Self::EtcdRegisters { reads } => {
-                let channels = etcd::channels(hosts)?;
-                etcd::registers::perform(channels, reads, assignment, &mut io::stdout()).await
-            }
-            Self::EtcdProbe => Err(etcd::probe::watch(etcd::channels(hosts)?).await.into()),
-            Self::EtcdRejoin { node } => {
-                etcd::rejoin::rejoin(etcd::channels(hosts)?, hosts, node).await
-            }
+            Self::Etcd(guest) => guest.perform(assignment).await,
+            Self::Web(guest) => guest.perform(assignment).await,
+            Self::Zookeeper(guest) => guest.perform(assignment).await,
         }
     }
 }

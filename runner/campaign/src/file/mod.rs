@@ -1,9 +1,12 @@
 //! From a campaign file, the files that it extends and the command line to a resolved campaign.
 
+mod claims;
+mod faults;
 mod framing;
 mod merge;
 mod overrides;
 mod reach;
+mod shipped;
 mod sources;
 mod system;
 #[cfg(test)]
@@ -22,9 +25,6 @@ use merge::{Item, key, table_mut};
 pub use overrides::Overrides;
 use sources::Sources;
 pub use validate::validate;
-
-/// Families of the design for which there are no faults yet.
-const FUTURE_FAMILIES: [&str; 3] = ["config", "identity", "admin"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loaded {
@@ -49,7 +49,7 @@ pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileE
 
 /// Whether a source names a shipped target, and not a file.
 pub fn is_shipped(source: &str) -> bool {
-    sources::SHIPPED.iter().any(|(name, _)| *name == source)
+    shipped::names().contains(&source)
 }
 
 /// All that a campaign file can run: itself, and each valid profile that it declares.
@@ -198,15 +198,6 @@ fn explain(message: &str) -> String {
                 .into();
         }
         _ => {}
-    }
-    let unknown = |family: &&str| {
-        message.starts_with(&format!("unknown variant `{family}`, expected one of `process`"))
-    };
-    if let Some(family) = FUTURE_FAMILIES.into_iter().find(unknown) {
-        return format!(
-            "this version of faultgate has no `{family}` faults; \
-             its families are process, network, disk, clock and message"
-        );
     }
     // The keys that only files have are candidates too. Each table is known by its first key.
     let file_only = [

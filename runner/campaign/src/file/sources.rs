@@ -12,9 +12,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::merge::{Item, key};
+use super::shipped::{self, SHIPPED};
 use super::{check_version, typed};
 
-pub const SHIPPED: [(&str, &str); 1] = [("etcd", include_str!("../../../targets/etcd.toml"))];
 /// The span of what is in no line of any file.
 pub const NOWHERE: Range<usize> = usize::MAX..usize::MAX;
 
@@ -35,7 +35,7 @@ struct Source {
 impl Sources {
     pub fn read(source: Option<&str>) -> Result<Self, FileError> {
         if source.is_none() && !Path::new(DEFAULT_FILE).exists() {
-            let targets = SHIPPED.map(|(name, _)| name).join(", ");
+            let targets = shipped::names().join(", ");
             let message =
                 format!("not in this directory; name a file or a shipped target ({targets})");
             return Err(FileError::new(DEFAULT_FILE, message));
@@ -165,7 +165,7 @@ impl Source {
             return Err(error(if wanted.contains(['/', '.']) {
                 format!("there is no file {name}")
             } else {
-                let hint = suggest(wanted, SHIPPED.map(|(name, _)| name));
+                let hint = suggest(wanted, shipped::names());
                 format!("there is no file {name} and no shipped target `{wanted}`; {hint}")
             }));
         }

@@ -7,7 +7,7 @@ use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{SCENARIO_VERSION, ScenarioFile};
 use faultgate_corpus::{Seed, VirtualTime};
 
-use super::sources::SHIPPED;
+use super::shipped::SHIPPED;
 use super::*;
 
 const KV: &str = r#"[system]
@@ -108,7 +108,7 @@ fn message_faults_need_a_peer_and_rewriting_needs_consent() {
 fn every_target_is_shipped_valid_and_survives_a_scenario_file() {
     let targets = Path::new(env!("CARGO_MANIFEST_DIR")).join("../targets");
     assert_eq!(fs::read_dir(targets).unwrap().count(), SHIPPED.len());
-    for (name, _) in SHIPPED {
+    for &(name, _) in SHIPPED {
         let Loaded { campaign, bin, .. } = load(Some(name), &Overrides::default()).unwrap();
         assert_eq!((campaign.system.name.as_str(), bin), (name, None));
         let scenario = Scenario {
@@ -239,7 +239,6 @@ fn each_mistake_is_refused_at_its_line() {
         ("config.cache.ship = [1, 2]\nsystem.flag = '--{{ name }}'", "start every node alike"),
         ("config.n.ship = [0, 1, 2]\nsystem.env.A = '{{ config.n > 0 }}'", "1 and 2 start"),
         ("faults.families = []", "at least one family"),
-        ("faults.families = ['identity']", "has no `identity` faults"),
         ("faults.families = ['message']", "message faults need a framer"),
         (
             "faults.families = ['clock']\nfaults.except = ['clock-skew', 'clock-jump', 'clock-drift']",

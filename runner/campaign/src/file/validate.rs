@@ -5,22 +5,21 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use faultgate_corpus::VirtualTime;
-use faultgate_corpus::campaign::{Campaign, Invariant, InvariantName, Parameter, Value, Workload};
+use faultgate_corpus::campaign::{Campaign, Parameter, Value};
 use faultgate_corpus::toml_file::{Invalid, suggest};
 use regex::Regex;
 
 use super::overrides::WORKLOAD;
-use super::{check_version, reach, system};
+use super::{check_version, claims, faults, reach, system};
 
 pub const NO_INVARIANTS: &str = "there are no [invariants], so nothing would be checked; \
                                  name at least one, such as `linearizable = {}`";
 
 const MAX_PARAMETERS: usize = 64;
 const MAX_VALUES: usize = 16;
-const MAX_WORKLOADS: usize = 16;
 const MAX_WEIGHTS: usize = 256;
 const MILLISECOND: VirtualTime = VirtualTime::from_millis(1);
-const HOUR: VirtualTime = VirtualTime::from_secs(3_600);
+pub const HOUR: VirtualTime = VirtualTime::from_secs(3_600);
 const STATUS_GROUPS: [&str; 3] = ["role", "term", "commit"];
 
 pub type Checked = Result<(), Invalid>;
@@ -36,10 +35,10 @@ pub fn validate(campaign: &Campaign) -> Checked {
     }
     super::framing::check(campaign)?;
     let sight = Sight::of(campaign)?;
-    check_faults(campaign, &sight).map_err(|invalid| invalid.within(&["faults"]))?;
-    check_workloads(campaign)?;
+    faults::check(campaign, &sight).map_err(|invalid| invalid.within(&["faults"]))?;
+    claims::check_workloads(campaign)?;
     check_weights(campaign).map_err(|invalid| invalid.within(&["observe", "weights"]))?;
-    check_invariants(campaign, &sight)?;
+    claims::check_invariants(campaign, &sight)?;
     check_blast(campaign)?;
     reach::check(campaign)
 }
@@ -94,7 +93,7 @@ fn pattern(text: &str, path: &[&str]) -> Result<Regex, Invalid> {
 }
 
 /// What the campaign can see of its nodes' status.
-struct Sight {
+pub struct Sight {
     probe: bool,
     patterns: Vec<Regex>,
 }
@@ -124,7 +123,7 @@ impl Sight {
         Ok(Self { probe: observe.probe.is_some(), patterns })
     }
 
-    fn require(&self, groups: &[&str], path: &[&str]) -> Checked {
+    pub fn require(&self, groups: &[&str], path: &[&str]) -> Checked {
         let has_all = |regex: &Regex| {
             groups.iter().all(|group| regex.capture_names().any(|name| name == Some(group)))
         };
@@ -135,35 +134,6 @@ impl Sight {
         );
         require(self.probe || self.patterns.iter().any(has_all), path, message)
     }
-}
-
-fn check_faults(campaign: &Campaign, sight: &Sight) -> Checked {
-    let faults = &campaign.faults;
-    require(!faults.families.is_empty(), &["families"], "name at least one family of faults")?;
-    bounded("per_scenario", faults.per_scenario, 1..=64)?;
-    bounded("max_down", faults.max_down, 0..=campaign.system.nodes.into())?;
-    a_wait("shortest", faults.shortest)?;
-    a_wait("longest", faults.longest)?;
-    let message =
-        format!("longest ({}) is less than shortest ({})", faults.longest, faults.shortest);
-    require(faults.shortest <= faults.longest, &[], message)?;
-    let kinds = campaign.fault_kinds();
-    for family in &faults.families {
-        let message = format!(
-            "no {family} fault can be drawn with this `except`, `max_down` and number of nodes"
-        );
-        require(kinds.iter().any(|kind| kind.family() == *family), &["families"], message)?;
-    }
-    for (index, role) in faults.roles.iter().enumerate() {
-        let path = ["roles", &index.to_string()];
-        system::role_name(role, &path)?;
-        require(!faults.roles[..index].contains(role), &path, format!("`{role}` appears twice"))?;
-        require(index < 32, &path, "more than 32 roles")?;
-        if !campaign.system.roles.contains_key(role) {
-            sight.require(&["role"], &path)?;
-        }
-    }
-    Ok(())
 }
 
 fn check_weights(campaign: &Campaign) -> Checked {
@@ -178,71 +148,6 @@ fn check_weights(campaign: &Campaign) -> Checked {
         )?;
         bounded(pattern, *weight, 0..=1_000)
     })
-}
-
-fn check_workloads(campaign: &Campaign) -> Checked {
-    check_workload(&campaign.workload).map_err(|invalid| invalid.within(&["workload"]))?;
-    for (index, (name, workload)) in campaign.workloads.iter().enumerate() {
-        let path = ["workloads", name];
-        let message = format!("more than {MAX_WORKLOADS} other workloads");
-        require(index < MAX_WORKLOADS, &path, message)?;
-        require(*name != campaign.workload.name, &path, "the main workload has this name")?;
-        require(*name == workload.name, &path, "its key is its name, so it takes no other")?;
-        check_workload(workload).map_err(|invalid| invalid.within(&path))?;
-    }
-    Ok(())
-}
-
-fn check_workload(workload: &Workload) -> Checked {
-    plain_name(&workload.name, &["name"])?;
-    bounded("clients", workload.clients, 1..=64)?;
-    bounded("operations", workload.operations, workload.clients..=1_000_000)?;
-    bounded("duration", workload.duration, VirtualTime::from_secs(1)..=HOUR)?;
-    bounded("min_acknowledged", workload.min_acknowledged, 1..=workload.operations)
-}
-
-fn check_invariants(campaign: &Campaign, sight: &Sight) -> Checked {
-    require(!campaign.invariants.is_empty(), &["invariants"], NO_INVARIANTS)?;
-    for (name, invariant) in &campaign.invariants {
-        check_invariant(*name, invariant, sight)
-            .map_err(|invalid| invalid.within(&["invariants", &name.to_string()]))?;
-    }
-    let kinds = campaign.fault_kinds();
-    let can_block = |invariant: &Invariant| {
-        invariant.tolerates.as_ref().is_none_or(|some| kinds.iter().any(|kind| some.contains(kind)))
-    };
-    let message = "none tolerates any fault that can be drawn, so no break could block";
-    require(campaign.invariants.values().any(can_block), &["invariants"], message)
-}
-
-fn check_invariant(name: InvariantName, invariant: &Invariant, sight: &Sight) -> Checked {
-    let Invariant { tolerates, budget, within, model } = invariant;
-    let promises = tolerates.as_ref().is_none_or(|kinds| !kinds.is_empty());
-    require(promises, &["tolerates"], "name a kind of fault, or leave the key out for all")?;
-    require(*budget != Some(0), &["budget"], "with no budget the check never decides")?;
-    match (name, within) {
-        (InvariantName::Converges, Some(within)) => a_wait("within", *within)?,
-        (InvariantName::Converges, None) => {
-            return Err(Invalid::new(
-                &[],
-                "say how soon, as in `converges = { within = \"10s\" }`",
-            ));
-        }
-        (_, within) => require(within.is_none(), &["within"], "only `converges` takes this key")?,
-    }
-    if let Some(model) = model {
-        require(
-            name == InvariantName::Linearizable,
-            &["model"],
-            "only `linearizable` takes this key",
-        )?;
-        model.parse::<faultgate_check::Model>().map_err(|error| Invalid::new(&["model"], error))?;
-    }
-    match name {
-        InvariantName::SingleLeader => sight.require(&["role", "term"], &[]),
-        InvariantName::MonotonicCommit => sight.require(&["commit"], &[]),
-        _ => Ok(()),
-    }
 }
 
 fn check_blast(campaign: &Campaign) -> Checked {

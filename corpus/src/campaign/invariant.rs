@@ -1,0 +1,45 @@
+//! The `[invariants]` section.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::VirtualTime;
+use crate::fault::FaultKind;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum InvariantName {
+    Linearizable,
+    NoLostWrite,
+    SingleLeader,
+    MonotonicCommit,
+    ReplicasAgree,
+    Converges,
+    NoCrash,
+    /// The programs' own. A failed one is a break even in a campaign that does not name this.
+    Assertions,
+}
+
+crate::text_form::display_as_in_files!(InvariantName);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Invariant {
+    /// The kinds of fault under which the system promises this; if left out, all within the crash
+    /// model. A break after any other kind fired is a hazard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tolerates: Option<BTreeSet<FaultKind>>,
+    /// Steps of work after which the check answers unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<u64>,
+    /// Only for `converges`, which needs it: how soon after the heal every node must serve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<VirtualTime>,
+    /// Only for `linearizable`: a model of `faultgate check`; `key-value` if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}

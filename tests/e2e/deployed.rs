@@ -1,0 +1,1 @@
+//! Campaigns that take their baseline from the files that a team deploys.

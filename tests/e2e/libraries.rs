@@ -1,0 +1,1 @@
+//! Invariant libraries, and checkers that are programs.

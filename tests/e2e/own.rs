@@ -1,0 +1,1 @@
+//! Gating a system that is no shipped target.

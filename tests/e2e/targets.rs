@@ -1,0 +1,1 @@
+//! The shipped targets, on their real binaries.

@@ -1,0 +1,1 @@
+//! The stress vectors, and the fault families that they need.
