@@ -73,6 +73,16 @@ fn c_processes() {
 }
 
 #[test]
+fn c_shared_memory() {
+    agrees("segments.c", &["./guest"], 25);
+}
+
+#[test]
+fn c_proc() {
+    agrees("proc.c", &["./guest"], 12);
+}
+
+#[test]
 fn c_signals() {
     agrees("signals.c", &["./guest"], 60);
 }

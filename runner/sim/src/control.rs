@@ -22,6 +22,11 @@ impl Sim {
         Ok(files.iter().try_for_each(|(name, text)| fs::write(dir.join(name), text))?)
     }
 
+    /// The host's [`PROBES_FILE`](crate::PROBES_FILE), to read.
+    pub fn probes(&self, host: HostId) -> std::io::Result<fs::File> {
+        fs::File::open(world::probes_of(&self.hosts[host.0].name))
+    }
+
     /// Whether `run_until` stops at the host's I/O points.
     pub fn report_io(&mut self, host: HostId, report: bool) {
         self.hosts[host.0].reports_io = report;
@@ -59,6 +64,7 @@ impl Sim {
         self.hosts[host.0].disk.forget_open_files();
         self.kill_all(|process| process.host == host)?;
         self.drop_wires_from(host);
+        self.remove_segments(host);
         let damage = if tear { Damage::Torn } else { Damage::draw(&mut self.rng) };
         self.hosts[host.0].disk.lose_power(self.now, damage, &mut self.rng)?;
         let disk = world::disk_of(&self.hosts[host.0].name);

@@ -164,6 +164,13 @@ impl Sim {
         errno
     }
 
+    pub(crate) fn file_was_opened(&mut self, host: HostId, path: &str) {
+        self.apply(|impairment, _| match impairment {
+            Impairment::Replaced(on, file) => (*on == host && file == path).then_some(0),
+            _ => None,
+        });
+    }
+
     pub(crate) fn clock_was_read(&mut self, host: HostId) {
         self.apply(|impairment, _| match *impairment {
             Impairment::ClockOffset { host: on, .. } | Impairment::ClockRate { host: on, .. } => {

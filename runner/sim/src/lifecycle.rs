@@ -44,7 +44,8 @@ impl Sim {
         })?;
         let (pid, guest) = (tracee.tid, GuestId(tracee.tid));
         self.hosts[host.0].powered = true;
-        let mut process = Process::new(pid, host, guest)?;
+        let started = self.hosts[host.0].clock.monotonic(self.now);
+        let mut process = Process::new(pid, host, guest, started)?;
         let console = |stream| Kind::Console { guest, stream };
         let standard =
             [Kind::Input { real: command.stdin }, console(Stream::Out), console(Stream::Err)];

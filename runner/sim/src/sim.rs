@@ -19,6 +19,7 @@ use crate::os::vdso::ClockPage;
 use crate::spec::{Abort, Event, Limits, Spec};
 use crate::syscall::futex::Futexes;
 use crate::syscall::pipe::Pipe;
+use crate::syscall::shm::Segments;
 use crate::syscall::table::Calls;
 use crate::syscall::time::POLLING_SLACKS;
 use crate::table::Table;
@@ -75,6 +76,7 @@ pub struct Sim {
     pub(crate) held: Option<Tid>,
     pub(crate) timers: Timers,
     pub(crate) futexes: Futexes,
+    pub(crate) segments: Segments,
     pub(crate) network: Network,
     pub(crate) impairments: Impairments,
     pub(crate) events: VecDeque<Event>,
@@ -138,6 +140,7 @@ impl Sim {
             held: None,
             timers: Timers::default(),
             futexes: Futexes::default(),
+            segments: Segments::new(),
             network: Network::default(),
             impairments: Impairments::default(),
             events: VecDeque::new(),

@@ -16,6 +16,8 @@ pub const DATA_DIR: &str = "/data";
 /// A file that stays empty: what guests write to it comes as [`Stream::Reports`].
 pub const REPORT_FILE: &str = "/dev/reports/sdk.jsonl";
 pub const REPORT_DIR: &str = "/dev/reports";
+/// Zeros at first, for a host's guests to map and mark. No fault touches it.
+pub const PROBES_FILE: &str = "/dev/probes";
 
 pub struct Spec {
     pub seed: Seed,
@@ -80,9 +82,17 @@ pub enum Impairment {
     SlowSync(HostId, VirtualTime),
     IoError(HostId),
     DiskFull(HostId),
-    ClockOffset { host: HostId, millis: i64 },
-    ClockRate { host: HostId, percent: i8 },
+    ClockOffset {
+        host: HostId,
+        millis: i64,
+    },
+    ClockRate {
+        host: HostId,
+        percent: i8,
+    },
     Messages(HostId, Messages, Tamper),
+    /// Changes nothing, and touches when a guest of the host opens the file at this path of its own.
+    Replaced(HostId, String),
 }
 
 /// What a fault does to a message.

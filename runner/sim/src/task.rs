@@ -46,6 +46,8 @@ pub struct Process {
     /// Its shared mappings, read when a futex first needs them.
     pub shared: Option<Vec<Mapping>>,
     pub cpu: u64,
+    /// When it was made, on its host's monotonic clock.
+    pub started: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -170,7 +172,7 @@ impl Mapping {
 }
 
 impl Process {
-    pub fn new(pid: Pid, host: HostId, guest: GuestId) -> std::io::Result<Self> {
+    pub fn new(pid: Pid, host: HostId, guest: GuestId, started: u64) -> std::io::Result<Self> {
         let mut limits = [[libc::RLIM_INFINITY; 2]; 16];
         limits[libc::RLIMIT_STACK as usize][0] = 8 << 20;
         limits[libc::RLIMIT_CORE as usize][0] = 0;
@@ -196,6 +198,7 @@ impl Process {
             limits,
             shared: None,
             cpu: 0,
+            started,
         })
     }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use crate::os::sandbox::{self, bind, mount_new, restrict};
 use crate::os::{GUEST_ID, vdso::ClockPage};
-use crate::spec::{Abort, DATA_DIR, REPORT_FILE, Spec};
+use crate::spec::{Abort, DATA_DIR, PROBES_FILE, REPORT_FILE, Spec};
 
 /// Where guests find the vDSO's file.
 pub const CLOCK_FILE: &str = "/dev/faultgate";
@@ -25,6 +25,7 @@ pub const DESCRIPTOR_LINKS: [(&str, &str); 4] =
     [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")];
 pub const REAL: &str = "/real";
 const TEMPLATE: &str = "/template";
+const PROBES_SIZE: u64 = 4 << 20;
 
 pub fn root_of(host: &str) -> PathBuf {
     Path::new("/hosts").join(host)
@@ -36,6 +37,10 @@ pub fn disk_of(host: &str) -> PathBuf {
 
 pub fn reports_of(host: &str) -> PathBuf {
     disk_of(host).join("reports")
+}
+
+pub fn probes_of(host: &str) -> PathBuf {
+    disk_of(host).join("probes")
 }
 
 pub fn config_of(host: &str) -> PathBuf {
@@ -111,6 +116,7 @@ fn template(spec: &Spec, sources: &[PathBuf]) -> io::Result<()> {
         ("/sys/devices/system/cpu/present", "0\n".into()),
         (CLOCK_FILE, String::new()),
         (REPORT_FILE, String::new()),
+        (PROBES_FILE, String::new()),
     ];
     for (path, text) in files {
         fs::write(at(path.as_ref())?, text)?;
@@ -160,6 +166,8 @@ fn host_root(spec: &Spec, host: &str) -> io::Result<()> {
     // A real file, so that it can be opened, cut, locked and synced in any way.
     fs::write(reports_of(host), "")?;
     bind(&reports_of(host), &under(&root, REPORT_FILE))?;
+    fs::File::create(probes_of(host))?.set_len(PROBES_SIZE)?;
+    bind(&probes_of(host), &under(&root, PROBES_FILE))?;
     for (dir, seen_at) in SCRATCH_DIRS.into_iter().chain([("data", DATA_DIR)]) {
         fs::create_dir(disk.join(dir))?;
         bind(&disk.join(dir), &under(&root, seen_at))?;

@@ -87,6 +87,19 @@ pub fn status_flags(file: &File) -> io::Result<i32> {
     check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) }).map(|flags| flags as i32)
 }
 
+/// A System V segment that was marked for removal is gone once nobody has it attached.
+pub fn segment_exists(id: i32) -> bool {
+    // SAFETY: the description is plain integers, and outlives the call that fills it.
+    let result = unsafe { libc::shmctl(id, libc::IPC_STAT, &mut std::mem::zeroed()) };
+    result == 0
+}
+
+/// Does nothing if it is gone already.
+pub fn remove_segment(id: i32) {
+    // SAFETY: this command takes no description.
+    unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
+}
+
 /// The position, among the cores that we may use, of the one that runs us.
 pub fn current_core() -> usize {
     // SAFETY: takes no argument.

@@ -13,6 +13,7 @@ pub mod pipe;
 mod poll;
 mod process;
 mod procfs;
+pub mod shm;
 mod signal;
 mod socket;
 mod socket_io;

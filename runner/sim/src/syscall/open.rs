@@ -174,6 +174,7 @@ pub fn open(sim: &mut Sim, call: &Call) -> Answer {
         sim.shut(call, fd)?;
         return text.map_or_else(|| fail(libc::ENOENT), |text| sim.open_text(call, &text, flags));
     }
+    sim.file_was_opened(call.host, &seen);
     note_change(sim, call, (&ours, inode), before, flags)?;
     give(fd)
 }

@@ -55,6 +55,7 @@ pub fn clone(sim: &mut Sim, call: &Call) -> Answer {
         sim.processes[call.pid].threads.push(tid);
     } else {
         let parent = &sim.processes[call.pid];
+        let started = sim.hosts[call.host.0].clock.monotonic(sim.now);
         let child = Process {
             parent: call.pid,
             group: parent.group,
@@ -64,7 +65,7 @@ pub fn clone(sim: &mut Sim, call: &Call) -> Answer {
             fds: parent.fds.clone(),
             actions: parent.actions,
             limits: parent.limits,
-            ..Process::new(tid, call.host, parent.guest)?
+            ..Process::new(tid, call.host, parent.guest, started)?
         };
         child.fds.values().for_each(|&id| sim.objects[id].holders += 1);
         sim.processes.insert(tid, child);

@@ -1,12 +1,16 @@
 //! The files of `/proc` that would tell guests about the real machine, or the real time.
 
 use std::fmt::Write;
+use std::net::SocketAddrV4;
 use std::path::Path;
 
 use super::host::{KERNEL_RELEASE, MEMORY};
 use super::{Answer, Call, Reply, Trouble, give};
-use crate::clock::{EPOCH, SECOND};
-use crate::object::Kind;
+use crate::clock::SECOND;
+use crate::net::State;
+use crate::net::address::Address;
+use crate::net::stream::Phase;
+use crate::object::{Kind, ObjectId};
 use crate::os::GUEST_ID;
 use crate::sim::Sim;
 use crate::task::{Mapping, Pid};
@@ -15,6 +19,10 @@ const MOUNTS: &str =
     "/dev/root / ext4 ro 0 0\nproc /proc proc ro 0 0\n/dev/data /data ext4 rw 0 0\n";
 const MOUNT_INFO: &str = "1 1 0:1 / / ro - ext4 /dev/root ro\n2 1 0:2 / /proc ro - proc proc ro\n\
                           3 1 0:1 / /data rw - ext4 /dev/data rw\n";
+// The kernel's numbers for the states of a TCP socket.
+const ESTABLISHED: u8 = 1;
+const SYN_SENT: u8 = 2;
+const LISTEN: u8 = 10;
 const TICK: u64 = SECOND / 100;
 /// What every process is said to have resident.
 const RESIDENT_PAGES: u64 = 4_096;
@@ -36,13 +44,15 @@ pub fn machine_file(sim: &mut Sim, call: &Call, path: &Path) -> Option<String> {
         ),
         "stat" => {
             let times = format!("0 0 0 {} 0 0 0 0 0 0", uptime * 100);
-            format!("cpu  {times}\ncpu0 {times}\nctxt 0\nbtime {}\nprocesses 1\n", EPOCH / SECOND)
+            let booted = host.clock.wall(sim.now).saturating_sub(host.clock.monotonic(sim.now));
+            format!("cpu  {times}\ncpu0 {times}\nctxt 0\nbtime {}\nprocesses 1\n", booted / SECOND)
         }
         "uptime" => format!("{uptime}.00 {uptime}.00\n"),
         "loadavg" => "0.00 0.00 0.00 1/1 1\n".into(),
         "version" => format!("Linux version {KERNEL_RELEASE}\n"),
         "filesystems" => "\text4\nnodev\tproc\n".into(),
         "mounts" => MOUNTS.into(),
+        "net/tcp" => tcp_sockets(sim, call),
         "sys/kernel/hostname" => format!("{}\n", host.name),
         "sys/kernel/osrelease" => format!("{KERNEL_RELEASE}\n"),
         "sys/kernel/pid_max" | "sys/kernel/threads-max" => "32768\n".into(),
@@ -61,6 +71,37 @@ pub fn machine_file(sim: &mut Sim, call: &Call, path: &Path) -> Option<String> {
         "sys/vm/max_map_count" => "262144\n".into(),
         _ => return None,
     })
+}
+
+/// The host's sockets that listen or have a peer. With no netlink, this is where `ss` looks.
+fn tcp_sockets(sim: &mut Sim, call: &Call) -> String {
+    let mut text = String::from(
+        "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  \
+         timeout inode\n",
+    );
+    let hex =
+        |at: &SocketAddrV4| format!("{:08X}:{:04X}", at.ip().to_bits().swap_bytes(), at.port());
+    let entry = |id| {
+        let socket = sim.socket(id)?;
+        let (remote, state) = match &socket.state {
+            State::Listening(_) => (&Address::ANY, LISTEN),
+            State::Stream(stream) if stream.phase == Phase::Open => (&stream.remote, ESTABLISHED),
+            State::Stream(stream) if stream.phase == Phase::Opening => (&stream.remote, SYN_SENT),
+            _ => return None,
+        };
+        let (Address::Inet(local), Address::Inet(remote)) = (&socket.local, remote) else {
+            return None;
+        };
+        Some((id, format!("{} {} {state:02X}", hex(local), hex(remote))))
+    };
+    let ids = sim.objects.ids_where(|object| object.host == call.host);
+    let entries: Vec<_> = ids.into_iter().filter_map(entry).collect();
+    for (slot, (id, ends)) in entries.into_iter().enumerate() {
+        let inode = sim.stat_of_object(call, id)[1];
+        let idle = "00000000:00000000 00:00000000 00000000";
+        let _ = writeln!(text, "{slot:4}: {ends} {idle} {GUEST_ID:5} 0 {inode} 1 0 100 0 0 10 0");
+    }
+    text
 }
 
 /// For a file that the guest has opened: `None` if it may read the real one, else what it gets in
@@ -87,11 +128,12 @@ pub fn process_file(
     Ok(Some(Some(match name {
         "maps" => maps(sim, call, pid)?,
         "stat" => format!(
-            "{pid} ({comm}) R {parent} {} {} 0 -1 0 0 0 0 0 {} 0 0 0 20 0 {threads} 0 0 {} \
+            "{pid} ({comm}) R {parent} {} {} 0 -1 0 0 0 0 0 {} 0 0 0 20 0 {threads} 0 {} {} \
              {RESIDENT_PAGES} {} 0 0 {}{}\n",
             process.group,
             process.session,
             process.cpu / TICK,
+            process.started / TICK,
             RESIDENT_PAGES * 4096,
             u64::MAX,
             stack_start(pid)?,
@@ -131,8 +173,9 @@ pub fn readlink(sim: &mut Sim, call: &Call) -> Answer {
         Err(abort @ Trouble::Abort(_)) => return Err(abort),
         _ => return Ok(Reply::Native),
     };
-    // Of another process's objects it learns nothing.
-    let object = sim.behind_placeholder(call, target);
+    // Of another guest's objects it learns nothing.
+    let object =
+        relatives_object(sim, call, &name).or_else(|| sim.behind_placeholder(call, target));
     let inode = object.map_or(0, |id| sim.stat_of_object(call, id)[1]);
     let text = match object.map(|id| &sim.objects[id].kind) {
         None | Some(Kind::Socket(_)) => format!("socket:[{inode}]"),
@@ -145,6 +188,14 @@ pub fn readlink(sim: &mut Sim, call: &Call) -> Answer {
     let len = text.len().min(room as u32 as usize);
     call.memory.write(out, &text.as_bytes()[..len])?;
     give(len)
+}
+
+/// What `/proc/PID/fd/FD` refers to, if the process is of the caller's guest.
+fn relatives_object(sim: &Sim, call: &Call, path: &Path) -> Option<ObjectId> {
+    let (pid, fd) = path.to_str()?.strip_prefix("/proc/")?.split_once("/fd/")?;
+    let process = sim.processes.get(pid.trim_matches('/').parse().ok()?)?;
+    let object = process.fds.get(&fd.trim_matches('/').parse().ok()?).copied();
+    object.filter(|_| process.guest == sim.processes[call.pid].guest)
 }
 
 /// The JVM finds its first thread's stack by it.

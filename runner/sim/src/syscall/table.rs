@@ -4,7 +4,7 @@ use libc::{EINVAL, ENOSYS, EOPNOTSUPP, EPERM};
 
 use super::{Answer, Call};
 use super::{descriptor, directory, file, futex, host, io, open, pipe, poll, process, signal};
-use super::{procfs, socket, socket_io, socket_option, stat, time, wait};
+use super::{procfs, shm, socket, socket_io, socket_option, stat, time, wait};
 use crate::os::seccomp::{self, Rule};
 use crate::sim::Sim;
 
@@ -54,7 +54,7 @@ const TABLE: &[(i64, &str, Class)] = table! {
     SYS_umount2 SYS_chroot SYS_pivot_root SYS_settimeofday SYS_clock_settime SYS_adjtimex
     SYS_clock_adjtime SYS_sethostname SYS_setdomainname SYS_reboot SYS_syslog SYS_personality
         => Refused(EPERM),
-    SYS_shmget SYS_shmat SYS_shmdt SYS_shmctl SYS_semget SYS_semop SYS_semtimedop SYS_semctl
+    SYS_semget SYS_semop SYS_semtimedop SYS_semctl
     SYS_msgget SYS_msgsnd SYS_msgrcv SYS_msgctl SYS_mq_open SYS_execveat SYS_remap_file_pages
         => Unsupported,
 
@@ -93,6 +93,11 @@ const TABLE: &[(i64, &str, Class)] = table! {
     SYS_poll SYS_ppoll => Emulated(poll::poll),
     SYS_select SYS_pselect6 => Emulated(poll::select),
     SYS_futex => Emulated(futex::futex),
+
+    SYS_shmget => Emulated(shm::get),
+    SYS_shmat => Emulated(shm::attach),
+    SYS_shmdt => Emulated(shm::detach),
+    SYS_shmctl => Emulated(shm::control),
 
     SYS_socket => Emulated(socket::socket),
     SYS_socketpair => Emulated(socket::socketpair),

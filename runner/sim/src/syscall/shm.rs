@@ -1,0 +1,122 @@
+//! System V shared memory.
+//!
+//! The kernel holds the segments, all without a key. Keys, owners and times are ours, so that each
+//! host has segments of its own, which outlive its processes and not its power.
+
+use std::collections::BTreeMap;
+
+use super::{Answer, Call, OK, Trouble, fail, give};
+use crate::clock::SECOND;
+use crate::os::memory::Errno;
+use crate::os::{self, vdso::SCRATCH_ADDRESS};
+use crate::sim::Sim;
+use crate::spec::{Abort, HostId};
+
+/// The words of the kernel's `shmid64_ds`, and where its three times begin.
+const WORDS: usize = 14;
+const TIMES: usize = 7;
+
+/// By the kernel's id, which is the same in every run because the namespace is new.
+pub type Segments = BTreeMap<i32, Segment>;
+
+pub struct Segment {
+    host: HostId,
+    /// `IPC_PRIVATE` once it is marked for removal.
+    key: i32,
+    size: u64,
+    /// Of the last attach, detach and change. The end of a process does not count as a detach.
+    times: [u64; 3],
+}
+
+impl Sim {
+    fn segment(&mut self, call: &Call) -> Result<&mut Segment, Errno> {
+        let segment = self.segments.get_mut(&call.int(0));
+        segment.filter(|segment| segment.host == call.host).ok_or(Errno(libc::EINVAL))
+    }
+
+    fn wall_seconds(&self, call: &Call) -> u64 {
+        self.hosts[call.host.0].clock.wall(self.now) / SECOND
+    }
+
+    pub(crate) fn remove_segments(&mut self, host: HostId) {
+        let lost = self.segments.extract_if(.., |_, segment| segment.host == host);
+        lost.for_each(|(id, _)| os::remove_segment(id));
+    }
+
+    /// Segments that nobody has attached are in no process's resident memory.
+    fn admit_segment(&mut self, size: u64) -> Result<(), Trouble> {
+        self.segments.retain(|&id, _| os::segment_exists(id));
+        let total = self.segments.values().fold(size, |sum, other| sum.saturating_add(other.size));
+        if total > self.limits.memory.0 {
+            let most = self.limits.memory;
+            return Err(Abort::Blast(format!("more than {most} of System V shared memory")).into());
+        }
+        Ok(())
+    }
+}
+
+pub fn get(sim: &mut Sim, call: &Call) -> Answer {
+    let (key, size, flags) = (call.int(0), call.args[1], call.int(2));
+    let exclusive = libc::IPC_CREAT | libc::IPC_EXCL;
+    if key != libc::IPC_PRIVATE {
+        match sim.segments.iter().find(|(_, it)| (it.host, it.key) == (call.host, key)) {
+            Some(_) if flags & exclusive == exclusive => return fail(libc::EEXIST),
+            Some((_, segment)) if size > segment.size => return fail(libc::EINVAL),
+            Some((&id, _)) => return give(id),
+            None if flags & libc::IPC_CREAT == 0 => return fail(libc::ENOENT),
+            None => {}
+        }
+    }
+    if flags & libc::SHM_HUGETLB != 0 {
+        // As on a machine that has set no huge pages aside.
+        return fail(libc::ENOMEM);
+    }
+    sim.admit_segment(size)?;
+    let arguments = [libc::IPC_PRIVATE as u64, size, (flags & 0o777 | libc::SHM_NORESERVE) as u64];
+    let id = sim.real(call, libc::SYS_shmget, &arguments)?;
+    let times = [0, 0, sim.wall_seconds(call)];
+    sim.segments.insert(id as i32, Segment { host: call.host, key, size, times });
+    give(id)
+}
+
+pub fn attach(sim: &mut Sim, call: &Call) -> Answer {
+    sim.segment(call)?;
+    let address = sim.pass(call)?;
+    sim.segment(call)?.times[0] = sim.wall_seconds(call);
+    sim.processes[call.pid].shared = None;
+    give(address)
+}
+
+pub fn detach(sim: &mut Sim, call: &Call) -> Answer {
+    // A segment's id is the inode of its mapping.
+    let mappings = crate::task::Mapping::all(call.pid)?;
+    let id = mappings.iter().find(|mapping| mapping.holds(call.args[0])).map(|it| it.inode as i32);
+    sim.pass(call)?;
+    let now = sim.wall_seconds(call);
+    if let Some(segment) = id.and_then(|id| sim.segments.get_mut(&id)) {
+        segment.times[1] = now;
+    }
+    OK
+}
+
+pub fn control(sim: &mut Sim, call: &Call) -> Answer {
+    let command = call.int(1);
+    if !matches!(command, libc::IPC_STAT | libc::IPC_SET | libc::IPC_RMID) {
+        return Err(sim.unsupported(call, &format!(" with the command {command}")));
+    }
+    let &mut Segment { key, times, .. } = sim.segment(call)?;
+    if command == libc::IPC_STAT {
+        sim.real(call, call.number, &[call.args[0], call.args[1], SCRATCH_ADDRESS])?;
+        let mut words: [u64; WORDS] = sim.page.scratch();
+        words[0] = words[0] >> 32 << 32 | u64::from(key as u32);
+        words[TIMES..][..3].copy_from_slice(&times);
+        call.memory.put_words(call.args[2], words)?;
+        return OK;
+    }
+    sim.pass(call)?;
+    match command {
+        libc::IPC_SET => sim.segment(call)?.times[2] = sim.wall_seconds(call),
+        _ => sim.segment(call)?.key = libc::IPC_PRIVATE,
+    }
+    OK
+}
