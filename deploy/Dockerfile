@@ -8,7 +8,7 @@ RUN cargo build --release --locked --bin faultgate
 # Add what your builds and your campaigns' mounts need below /usr.
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates git \
+    && apt-get install -y --no-install-recommends ca-certificates curl git \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home faultgate
 COPY --from=build /source/target/release/faultgate /usr/local/bin/

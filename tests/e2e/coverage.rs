@@ -68,6 +68,7 @@ impl Rig {
             dir: app,
             faultgate: Digest::of(b""),
             machine: None,
+            root: None,
         };
         Self { map: CodeMap::of(&campaign, &image).unwrap(), campaign, image, _dir: dir }
     }

@@ -103,7 +103,7 @@ fn a_wrong_name_is_bad_input() {
     machine.campaign("{ debain = 'kv' }", "'kv'");
     let ran = run(machine.fetch().arg("--json")).exits(2).says("    3 | packages = ");
     let error = ran.json()["error"].as_str().unwrap().to_owned();
-    assert!(error.starts_with("faultgate.toml:3: unknown name `debain`; did you mean `debian`?"));
+    assert!(error.starts_with("faultgate.toml:3: unknown key `debain`; did you mean `debian`?"));
 }
 
 #[test]

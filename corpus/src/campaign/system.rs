@@ -17,6 +17,9 @@ pub struct System {
     /// Where the binaries come from when no directory is given.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Package>,
+    /// Whether guests see the whole of the binaries' source as their file system.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub root: bool,
     /// Host directories that guests also see, read-only, such as an interpreter's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<String>,
@@ -43,12 +46,64 @@ pub struct System {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(try_from = "PackageKeys", into = "PackageKeys")]
 pub enum Package {
     /// `NAME` or `NAME=VERSION`.
     Debian(String),
     /// `NAME` or `NAME=VERSION`, from conda-forge.
     Conda(String),
+    Url(Pinned),
+}
+
+/// A file, a tar archive or an image archive.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pinned {
+    pub url: String,
+    pub sha256: Digest,
+    /// Its place in a root: the file's path, or that of the archive's top directory.
+    pub at: Option<String>,
+}
+
+/// A package as it is written.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PackageKeys {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    debian: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conda: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sha256: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<String>,
+}
+
+impl TryFrom<PackageKeys> for Package {
+    type Error = &'static str;
+
+    fn try_from(keys: PackageKeys) -> Result<Self, Self::Error> {
+        match (keys.debian, keys.conda, keys.url, keys.sha256, keys.at) {
+            (Some(spec), None, None, None, None) => Ok(Self::Debian(spec)),
+            (None, Some(spec), None, None, None) => Ok(Self::Conda(spec)),
+            (None, None, Some(url), Some(sha256), at) => Ok(Self::Url(Pinned { url, sha256, at })),
+            _ => Err("a package has `debian`, or `conda`, or `url` and `sha256` and perhaps `at`"),
+        }
+    }
+}
+
+impl From<Package> for PackageKeys {
+    fn from(package: Package) -> Self {
+        let none = Self::default();
+        match package {
+            Package::Debian(spec) => Self { debian: Some(spec), ..none },
+            Package::Conda(spec) => Self { conda: Some(spec), ..none },
+            Package::Url(Pinned { url, sha256, at }) => {
+                Self { url: Some(url), sha256: Some(sha256), at, ..none }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

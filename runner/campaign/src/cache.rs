@@ -1,5 +1,6 @@
 //! What unpacked packages and images share: their place in the cache, its lock, and errors.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,16 +21,31 @@ pub enum SetupError {
 pub trait Context<T> {
     /// Blames the machine, and names the path.
     fn at(self, path: &Path) -> Result<T, SetupError>;
+
+    /// Blames the input that was being read, unless the error came from the kernel.
+    fn of_input(self, name: impl Display) -> Result<T, SetupError>;
 }
 
 impl<T> Context<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, SetupError> {
         self.map_err(|error| SetupError::Unavailable(format!("{}: {error}", path.display())))
     }
+
+    fn of_input(self, name: impl Display) -> Result<T, SetupError> {
+        self.map_err(|error| match error.raw_os_error() {
+            Some(_) => SetupError::Unavailable(format!("{name}: {error}")),
+            None => SetupError::BadInput(format!("{name}: {error}")),
+        })
+    }
 }
 
 pub fn dir(name: &str) -> Result<PathBuf, SetupError> {
     Ok(dirs::cache_dir().map_err(|error| SetupError::Unavailable(error.to_string()))?.join(name))
+}
+
+/// Where an absolute path is, if `root` stands for `/`.
+pub fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// Sorted by name.

@@ -1,5 +1,8 @@
 //! Unpacks a campaign's packages into the cache: no root, no install script, no service.
 
+mod debian;
+mod pinned;
+
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::symlink;
@@ -7,60 +10,121 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use faultgate_corpus::Digest;
-use faultgate_corpus::campaign::{Package, System};
+use faultgate_corpus::campaign::{Package, Pinned, System};
 
 use crate::cache::{self, Context, SetupError};
+use crate::image::{self, tree::Tree};
+use pinned::is_url;
 
+/// Where conda's packages are in a root.
+const CONDA_PREFIX: &str = "/opt/conda";
 /// Where a package's programs are, before any other place.
-const PROGRAM_DIRS: [&str; 5] = ["usr/bin", "usr/sbin", "bin", "sbin", "usr/share/java"];
+pub(crate) const PROGRAM_DIRS: [&str; 5] = ["usr/bin", "usr/sbin", "bin", "sbin", "usr/share/java"];
 /// Packages keep scripts and notes there under the names of their programs.
-const NOT_PROGRAMS: [&str; 4] =
+pub(crate) const NOT_PROGRAMS: [&str; 4] =
     ["etc", "usr/share/doc", "usr/share/lintian", "usr/share/bash-completion"];
 
 /// A campaign's packages, unpacked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fetched {
-    /// One directory for all Debian packages and one for all conda packages, if there are any.
+    /// One directory for all Debian packages, one for all conda packages, and one for each URL.
     pub roots: Vec<PathBuf>,
     /// Where each of `system.binaries` is, in their order.
     pub binaries: Vec<PathBuf>,
 }
 
+/// What is fetched in one go.
+enum Source<'a> {
+    Debian(Vec<&'a str>),
+    Conda(Vec<&'a str>),
+    Url(&'a Pinned),
+}
+
 /// Downloads only what the cache lacks, and then says so on standard error.
 pub fn fetch(system: &System) -> Result<Fetched, SetupError> {
-    let (mut debian, mut conda) = (Vec::new(), Vec::new());
-    for package in &system.packages {
-        let (specs, spec) = match package {
-            Package::Debian(spec) => (&mut debian, spec),
-            Package::Conda(spec) => (&mut conda, spec),
-        };
-        if !is_package_spec(spec) {
-            return Err(SetupError::BadInput(format!("{spec:?} is not NAME or NAME=VERSION")));
-        }
-        specs.push(spec.as_str());
+    if system.root {
+        return image::in_root(system, None);
     }
-    let mut roots = Vec::new();
-    for (source, mut specs, unpack) in
-        [("debian", debian, from_debian as Unpack), ("conda", conda, from_conda)]
-    {
-        specs.sort_unstable();
-        specs.dedup();
-        if !specs.is_empty() {
-            roots.push(unpacked(source, &specs, unpack)?);
-        }
-    }
-    if roots.is_empty() {
-        let message =
-            format!("{} names no packages; give its binaries with --bin DIR", system.name);
-        return Err(SetupError::BadInput(message));
-    }
+    let unpack = |source: &Source| {
+        source.cached("", |root, scratch| {
+            match source {
+                Source::Debian(specs) => debian::unpack(specs, root, scratch)?,
+                Source::Conda(specs) => from_conda(specs, "/app", root, scratch)?,
+                Source::Url(pinned) => {
+                    let tree = pinned::tree(pinned, scratch)?.straightened();
+                    tree.write(root).of_input(&pinned.url)?;
+                }
+            }
+            settle(root).at(root)
+        })
+    };
+    let roots = sources(system)?.iter().map(unpack).collect::<Result<Vec<_>, _>>()?;
     let binaries =
         system.binaries.iter().map(|name| find(&roots, name)).collect::<Result<_, _>>()?;
     Ok(Fetched { roots, binaries })
 }
 
+/// The packages with their dependencies, as archives that make a root when laid over each other.
+pub(crate) fn archives(system: &System) -> Result<Vec<PathBuf>, SetupError> {
+    let pack = |source: &Source| {
+        source.cached(".tar", |archive, scratch| {
+            let tree = match source {
+                Source::Debian(specs) => debian::root(specs, scratch)?,
+                Source::Conda(specs) => conda_root(specs, scratch)?,
+                Source::Url(pinned) => pinned::tree(pinned, scratch)?,
+            };
+            let file = File::create(archive).at(archive)?;
+            tree.pack(&file).and_then(|()| file.sync_all()).of_input("the packages")
+        })
+    };
+    sources(system)?.iter().map(pack).collect()
+}
+
+fn sources(system: &System) -> Result<Vec<Source<'_>>, SetupError> {
+    let (mut debian, mut conda, mut urls) = (Vec::new(), Vec::new(), Vec::new());
+    for package in &system.packages {
+        check(package).map_err(SetupError::BadInput)?;
+        match package {
+            Package::Debian(spec) => debian.push(spec.as_str()),
+            Package::Conda(spec) => conda.push(spec.as_str()),
+            Package::Url(pinned) => urls.push(Source::Url(pinned)),
+        }
+    }
+    let mut sources = Vec::new();
+    for (mut specs, source) in [(debian, Source::Debian as fn(_) -> _), (conda, Source::Conda)] {
+        specs.sort_unstable();
+        specs.dedup();
+        sources.extend((!specs.is_empty()).then(|| source(specs)));
+    }
+    sources.extend(urls);
+    if sources.is_empty() {
+        let message =
+            format!("{} names no packages; give its binaries with --bin DIR", system.name);
+        return Err(SetupError::BadInput(message));
+    }
+    Ok(sources)
+}
+
+pub(crate) fn check(package: &Package) -> Result<(), String> {
+    let is_place = |at: &String| {
+        at.strip_prefix('/').is_some_and(|parts| parts.split('/').all(image::is_file_name))
+    };
+    match package {
+        Package::Debian(spec) | Package::Conda(spec) if !is_package_spec(spec) => {
+            Err(format!("{spec:?} is not NAME or NAME=VERSION"))
+        }
+        Package::Url(Pinned { url, .. }) if !is_url(url) => {
+            Err(format!("{url:?} is not an http or https URL"))
+        }
+        Package::Url(Pinned { at: Some(at), .. }) if !is_place(at) => {
+            Err(format!("{at:?} is not an absolute path, such as \"/opt/server\""))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Also keeps a spec from being read as an option, a path, a pattern or another channel.
-pub(crate) fn is_package_spec(spec: &str) -> bool {
+fn is_package_spec(spec: &str) -> bool {
     let word = |text: &str, marks: &str| {
         text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
@@ -69,86 +133,72 @@ pub(crate) fn is_package_spec(spec: &str) -> bool {
     name.len() <= 100 && word(name, "+-._") && word(version, "+-._~:") && !spec.contains("::")
 }
 
-/// Fills the directory `root`, and may leave anything in the directory `scratch`.
-type Unpack = fn(specs: &[&str], root: &Path, scratch: &Path) -> Result<(), SetupError>;
-
-fn unpacked(source: &str, specs: &[&str], unpack: Unpack) -> Result<PathBuf, SetupError> {
-    let packages = cache::dir("packages")?;
-    let first = specs[0].split('=').next().unwrap_or_default();
-    let done = packages.join(format!("{source}-{first}-{}", Digest::of_json(&specs).short()));
-    if done.is_dir() {
-        return Ok(done);
+impl Source<'_> {
+    /// Its place in the cache. `fetch` makes its first argument, and may leave anything in the second.
+    fn cached(
+        &self,
+        extension: &str,
+        fetch: impl FnOnce(&Path, &Path) -> Result<(), SetupError>,
+    ) -> Result<PathBuf, SetupError> {
+        let listed = |kind, specs: &[&str]| {
+            let first = specs[0].split('=').next().unwrap_or_default();
+            let name = format!("{kind}-{first}-{}", Digest::of_json(&specs).short());
+            (name, format!("{} ({kind})", specs.join(", ")))
+        };
+        let (name, what) = match self {
+            Self::Debian(specs) => listed("debian", specs),
+            Self::Conda(specs) => listed("conda", specs),
+            Self::Url(Pinned { url, sha256, at }) => {
+                let id = Digest::of_json(&(sha256, pinned::file_name(url), at));
+                (format!("url-{id}"), url.clone())
+            }
+        };
+        let packages = cache::dir("packages")?;
+        let done = packages.join(name + extension);
+        if done.exists() {
+            return Ok(done);
+        }
+        let lock = cache::Lock::take(&packages)?;
+        if !done.exists() {
+            eprintln!("Fetching {what} into {}", done.display());
+            let fresh = lock.scratch().join("fresh");
+            fetch(&fresh, lock.scratch())?;
+            fs::rename(&fresh, &done).at(&done)?;
+        }
+        Ok(done)
     }
-    let lock = cache::Lock::take(&packages)?;
-    if done.is_dir() {
-        return Ok(done);
-    }
-    eprintln!("Fetching {} ({source}) into {}", specs.join(", "), done.display());
-    let root = lock.scratch().join("root");
-    unpack(specs, &root, lock.scratch())?;
-    settle(&root).and_then(|()| fs::rename(&root, &done)).at(&done)?;
-    Ok(done)
 }
 
-/// Uses the machine's sources, keys and proxy, but its own lists: the machine's may be empty or
-/// stale, and only root can update them.
-fn from_debian(specs: &[&str], root: &Path, scratch: &Path) -> Result<(), SetupError> {
-    let [lists, archives, debs] = ["lists", "cache", "debs"].map(|name| scratch.join(name));
-    for dir in [&lists.join("partial"), &archives, &debs] {
-        fs::create_dir_all(dir).at(dir)?;
-    }
-    // The machine's hooks are about the machine's lists, and only a file can clear a list.
-    let config = scratch.join("apt.conf");
-    let settings = "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n\
-                    #clear APT::Update::Post-Invoke-Success;\nAPT::Update::Error-Mode \"any\";\n\
-                    APT::Cmd::Pattern-Only \"true\";\nAcquire::Languages \"none\";\n";
-    fs::write(&config, settings).at(&config)?;
-    let apt = |verb: &[&str], specs: &[&str]| {
-        let mut command = Command::new("apt-get");
-        command.current_dir(&debs).arg("-qq").arg("-c").arg(&config);
-        command.arg("-o").arg(format!("Dir::State::Lists={}", lists.display()));
-        command.arg("-o").arg(format!("Dir::Cache={}", archives.display()));
-        run(command.args(verb).args(specs))
-    };
-    // A source that is down matters only if the packages are then missing.
-    let updated = apt(&["update"], &[])?;
-    if let Err(said) = apt(&["download", "--print-uris"], specs)? {
-        return Err(match updated {
-            Ok(()) => {
-                SetupError::BadInput(format!("this machine's apt sources lack a package:\n{said}"))
-            }
-            Err(first) => {
-                SetupError::Unavailable(format!("apt-get update failed:\n{first}\n{said}"))
-            }
-        });
-    }
-    let failed = |what| move |said| SetupError::Unavailable(format!("{what} failed:\n{said}"));
-    apt(&["download"], specs)?.map_err(failed("apt-get download"))?;
-    fs::create_dir(root).at(root)?;
-    for deb in cache::entries(&debs).at(&debs)? {
-        run(Command::new("dpkg-deb").arg("-x").arg(deb).arg(root))?.map_err(failed("dpkg-deb"))?;
-    }
-    Ok(())
+fn conda_root(specs: &[&str], scratch: &Path) -> Result<Tree, SetupError> {
+    let (dir, mut tree) = (scratch.join("conda"), Tree::default());
+    from_conda(specs, CONDA_PREFIX, &dir, scratch)?;
+    let mut installed = Tree::of_directory(&dir).of_input("the conda packages")?;
+    // It says when and where they were installed, on which no digest may depend.
+    installed.empty("/conda-meta".as_ref());
+    tree.graft(&installed, "/".as_ref(), CONDA_PREFIX.as_ref()).at(&dir).map(|()| tree)
 }
 
-fn from_conda(specs: &[&str], root: &Path, scratch: &Path) -> Result<(), SetupError> {
+fn from_conda(specs: &[&str], prefix: &str, root: &Path, scratch: &Path) -> Result<(), SetupError> {
     let mut command = Command::new("micromamba");
     command.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
     // conda writes the prefix into binaries, whose digests must not depend on the cache's path.
     command.args([
         "--relocate-prefix",
-        "/app",
+        prefix,
         "--skip-run-link-scripts",
         "--no-pyc",
         "--always-copy",
     ]);
     command.arg("--root-prefix").arg(scratch.join("mamba")).arg("-p").arg(root).args(specs);
-    run(&mut command)?
-        .map_err(|said| SetupError::Unavailable(format!("micromamba failed:\n{said}")))
+    run(&mut command)?.map(drop).map_err(failed("micromamba"))
+}
+
+fn failed(what: &str) -> impl Fn(String) -> SetupError {
+    move |said| SetupError::Unavailable(format!("{what} failed:\n{said}"))
 }
 
 /// The outer error is a tool that did not start. The inner one is the last words of one that failed.
-fn run(command: &mut Command) -> Result<Result<(), String>, SetupError> {
+fn run(command: &mut Command) -> Result<Result<String, String>, SetupError> {
     let output = command.stdin(Stdio::null()).output().map_err(|error| {
         SetupError::Unavailable(format!(
             "cannot run {}, which fetches these packages: {error}; \
@@ -157,7 +207,7 @@ fn run(command: &mut Command) -> Result<Result<(), String>, SetupError> {
         ))
     })?;
     if output.status.success() {
-        return Ok(Ok(()));
+        return Ok(Ok(String::from_utf8_lossy(&output.stdout).into()));
     }
     let said =
         String::from_utf8_lossy(&output.stderr).replace(|c: char| c.is_control() && c != '\n', " ");

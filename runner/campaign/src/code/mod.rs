@@ -17,7 +17,8 @@ use faultgate_corpus::Digest;
 use faultgate_corpus::campaign::{Campaign, Subject};
 use faultgate_sim::{CodeFile, Location};
 
-use crate::cache::Context;
+use crate::cache::{Context, under};
+use crate::image::ROOT;
 use crate::{Image, SetupError};
 pub(crate) use sites::Sites;
 use table::Table;
@@ -42,13 +43,22 @@ impl CodeMap {
     /// Analyses the binaries, or reads what an earlier call found.
     pub fn of(campaign: &Campaign, image: &Image) -> Result<Self, SetupError> {
         let mut map = Self { files: Vec::new() };
-        for subject in &image.subjects {
-            let seen_at = Path::new("/app").join(&subject.name);
-            let path = image.dir.join(seen_at.strip_prefix("/app").unwrap_or(&seen_at));
-            let has_places = campaign.system.binaries.contains(&subject.name)
-                && subject.sha256 != image.faultgate;
-            let table = load(&image.dir.with_file_name(CACHE), &path, subject, has_places)?;
+        let cache = image.dir.with_file_name(CACHE);
+        let mut add = |(path, seen_at): (PathBuf, PathBuf), subject: &Subject, has_places| {
+            let table = load(&cache, &path, subject, has_places)?;
             map.files.push(Mapped { seen_at, path, first_place: map.len() as u32, table });
+            Ok::<_, SetupError>(())
+        };
+        for subject in &image.subjects {
+            if let Some(root) = image.root.as_ref().filter(|_| subject.name == ROOT) {
+                for library in &root.libraries {
+                    let part = Subject { name: library.display().to_string(), ..*subject };
+                    add((under(&root.dir, library), library.clone()), &part, false)?;
+                }
+            } else {
+                let is_tested = campaign.system.binaries.contains(&subject.name);
+                add(image.paths(subject), subject, is_tested && subject.sha256 != image.faultgate)?;
+            }
         }
         Ok(map)
     }

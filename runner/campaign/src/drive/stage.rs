@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use faultgate_corpus::NodeId;
 use faultgate_corpus::campaign::{Campaign, CommandLine, Workload};
 use faultgate_corpus::scenario::Scenario;
-use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Mount, Spec};
+use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Spec};
 use faultgate_workload::{Assignment, Phase};
 
-use crate::image::Machine;
-use crate::{Image, template};
+use crate::{Image, image, template};
 
 /// The host of the probe, and of every workload phase but `run`.
 pub const OBSERVER: &str = "observer";
@@ -62,17 +60,13 @@ impl<'a> Stage<'a> {
             };
             HostSpec { name: self.host_name(HostId(index)), address }
         };
-        let machine = image.machine.clone().unwrap_or_else(|| Machine::of(self.campaign));
-        let mount =
-            |target: &PathBuf| Mount { source: machine.source(target), target: target.clone() };
-        let mut mounts: Vec<_> = machine.mounts.iter().map(mount).collect();
-        mounts.push(Mount { source: image.dir.clone(), target: "/app".into() });
+        let (mounts, links) = image.view(self.campaign);
         let (blast, workload) = (&self.campaign.blast, self.workload());
         Spec {
             seed: self.scenario.seed,
             hosts: (0..self.client(workload.clients).0).map(host).collect(),
             mounts,
-            links: machine.links,
+            links,
             limits: Limits {
                 stops: STOPS_PER_SECOND * (workload.duration.as_millis() / 1_000).max(20),
                 processes: blast.processes,
@@ -93,7 +87,7 @@ impl<'a> Stage<'a> {
     ) -> Result<(Command, BTreeMap<String, String>), Abort> {
         let launch =
             template::node(self.campaign, &self.scenario.config, node, wiped).map_err(bad)?;
-        Ok((command(launch.argv, launch.env), launch.files))
+        Ok((self.command(launch.argv, launch.env), launch.files))
     }
 
     /// The workload, the probe or the rejoin command, with its assignment.
@@ -119,15 +113,19 @@ impl<'a> Stage<'a> {
             config: config.clone(),
         };
         let argv = template::command(self.campaign, config, line, node).map_err(bad)?;
-        Ok(command(argv, assignment.to_env()))
+        Ok(self.command(argv, assignment.to_env()))
     }
-}
 
-fn command(argv: Vec<String>, env: impl IntoIterator<Item = (String, String)>) -> Command {
-    let base = [("PATH", "/app:/usr/local/bin:/usr/bin:/bin"), ("LD_LIBRARY_PATH", "/app/lib")];
-    let base = base.into_iter().chain(super::reports::ENV);
-    let base = base.map(|(name, value)| (name.to_owned(), value.to_owned()));
-    Command { argv, env: base.chain(env).collect(), ..Command::default() }
+    fn command(
+        self,
+        argv: Vec<String>,
+        env: impl IntoIterator<Item = (String, String)>,
+    ) -> Command {
+        let (argv, base) = image::launch(&self.campaign.system, argv);
+        let base = base.iter().copied().chain(super::reports::ENV);
+        let base = base.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Command { argv, env: base.chain(env).collect(), ..Command::default() }
+    }
 }
 
 fn bad(error: template::TemplateError) -> Abort {

@@ -84,8 +84,8 @@ fn check_program(campaign: &Campaign, argv: &[String]) -> Checked {
     let system = &campaign.system;
     let name = program.strip_prefix("/app/").unwrap_or(program);
     let known = || system.binaries.iter().map(String::as_str).chain([FAULTGATE]);
-    // What a mount holds is the host's affair, and shows when the program starts.
-    if known().any(|known| known == name) || !system.mounts.is_empty() {
+    // What a root or a mount holds shows when the program starts.
+    if known().any(|known| known == name) || system.root || !system.mounts.is_empty() {
         return Ok(());
     }
     let message = format!(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use faultgate_corpus::NodeId;
-use faultgate_corpus::campaign::{Package, System};
+use faultgate_corpus::campaign::System;
 use faultgate_corpus::toml_file::Invalid;
 
 use super::validate::{Checked, a_wait, bounded, plain_name, require};
@@ -36,10 +36,13 @@ pub fn check(system: &System) -> Checked {
         require(!image::RESERVED.contains(&name.as_str()), &path, message)?;
         require(!binaries[..index].contains(name), &path, format!("`{name}` appears twice"))?;
     }
-    for (index, Package::Debian(spec) | Package::Conda(spec)) in packages.iter().enumerate() {
-        let message = format!("{spec:?} is not NAME or NAME=VERSION");
-        require(fetch::is_package_spec(spec), &["packages", &index.to_string()], message)?;
+    for (index, package) in packages.iter().enumerate() {
+        fetch::check(package)
+            .map_err(|why| Invalid::new(&["packages", &index.to_string()], why))?;
     }
+    let message =
+        "with `root = true` guests see nothing of this machine; put the files in the root";
+    require(!system.root || mounts.is_empty(), &["mounts"], message)?;
     for (index, mount) in mounts.iter().enumerate() {
         let refused = |why| Invalid::new(&["mounts", &index.to_string()], format!("{mount} {why}"));
         check_mount(Path::new(mount)).map_err(refused)?;

@@ -1,11 +1,13 @@
-//! The private, hashed copy of the binaries that guests see at `/app`.
+//! The private, hashed copy of the binaries that guests see at `/app`, and of their root.
 
 mod elf;
 mod libraries;
+mod root;
 mod runtime;
 mod store;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tree;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,12 +17,15 @@ use std::time::SystemTime;
 
 use faultgate_corpus::Digest;
 use faultgate_corpus::campaign::{Campaign, Subject, System};
+use faultgate_sim::Mount;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{self, Context, SetupError};
 use crate::fetch::{Fetched, fetch};
 pub(crate) use libraries::{LOADER, LOADER_PATH};
 use libraries::{Libraries, Located, Search};
+use root::Root;
+pub(crate) use root::SUBJECT as ROOT;
 pub use runtime::{Machine, Runtime};
 use store::Store;
 
@@ -43,12 +48,17 @@ pub struct Image {
     pub faultgate: Digest,
     /// A restored copy of the campaign's mounts, to be used in their place.
     pub machine: Option<Machine>,
+    /// What guests see in place of the machine's software, if the subjects include it.
+    pub root: Option<Root>,
 }
 
 impl Image {
     /// Copies the binaries from `bin` or, with none, from the campaign's packages.
     pub fn prepare(campaign: &Campaign, bin: Option<&Path>) -> Result<Self, SetupError> {
         let system = &campaign.system;
+        if system.root {
+            return Self::with_root(system, bin);
+        }
         let (paths, search) = match bin {
             Some(bin) => (binaries_in(bin, system)?, Search::beside(bin)),
             None => {
@@ -58,6 +68,35 @@ impl Image {
         };
         let binaries = system.binaries.iter().cloned().zip(paths);
         Self::build(&open_store()?, binaries, &search)
+    }
+
+    fn with_root(system: &System, bin: Option<&Path>) -> Result<Self, SetupError> {
+        // Other runs need the store, and must not wait for a download.
+        if bin.is_none() {
+            crate::fetch::archives(system)?;
+        }
+        let store = open_store()?;
+        Self::assemble(&store, root::subjects(&store, system, bin)?, &Search::default())
+    }
+
+    /// The mounts and links that make up what guests see.
+    pub(crate) fn view(&self, campaign: &Campaign) -> (Vec<Mount>, Vec<(PathBuf, PathBuf)>) {
+        if let Some(root) = &self.root {
+            return root.view(&self.dir);
+        }
+        let machine = self.machine.clone().unwrap_or_else(|| Machine::of(campaign));
+        let mount =
+            |target: &PathBuf| Mount { source: machine.source(target), target: target.clone() };
+        let mut mounts: Vec<_> = machine.mounts.iter().map(mount).collect();
+        mounts.push(Mount { source: self.dir.clone(), target: "/app".into() });
+        (mounts, machine.links)
+    }
+
+    /// Where a subject's file is, and where it is for guests once links are followed.
+    pub(crate) fn paths(&self, subject: &Subject) -> (PathBuf, PathBuf) {
+        let name = subject.name.strip_prefix("/app/").unwrap_or(&subject.name);
+        let in_root = self.root.as_ref().and_then(|root| root.binaries.get(name).cloned());
+        (self.dir.join(name), in_root.unwrap_or_else(|| Path::new("/app").join(name)))
     }
 
     /// The image of an earlier run's subjects, if the cache still has every one of them intact.
@@ -96,7 +135,7 @@ impl Image {
         Ok(files)
     }
 
-    /// The first of the binaries that needs an interpreter, which no image holds.
+    /// The first of the binaries that needs an interpreter, which only a root holds.
     pub fn script(&self) -> Option<&str> {
         let is_script = |name: &&str| {
             let mut start = [0; 2];
@@ -107,7 +146,7 @@ impl Image {
         self.subjects
             .iter()
             .map(|s| s.name.as_str())
-            .filter(|name| is_file_name(name))
+            .filter(|name| is_file_name(name) && self.root.is_none())
             .find(is_script)
     }
 
@@ -173,18 +212,60 @@ impl Image {
             files.insert(format!("lib/{soname}"), library.sha256);
         }
         files.insert(FAULTGATE.into(), own.sha256);
+        let root = Root::of(store, &subjects)?;
         let dir = store.image(&files)?;
         store.prune()?;
-        Ok(Self { dir, subjects, faultgate: own.sha256, machine: None })
+        Ok(Self { dir, subjects, faultgate: own.sha256, machine: None, root })
     }
+}
+
+/// A command as guests run it, and the variables by which it finds programs and libraries.
+pub(crate) fn launch(
+    system: &System,
+    mut argv: Vec<String>,
+) -> (Vec<String>, &'static [(&'static str, &'static str)]) {
+    if !system.root {
+        return (
+            argv,
+            &[("PATH", "/app:/usr/local/bin:/usr/bin:/bin"), ("LD_LIBRARY_PATH", "/app/lib")],
+        );
+    }
+    // A root may have another C library than the one that faultgate was linked against, or none.
+    let is_ours = |program: &String| program.strip_prefix("/app/").unwrap_or(program) == FAULTGATE;
+    if argv.first().is_some_and(is_ours) && !cfg!(target_feature = "crt-static") {
+        let loader = format!("{LIBRARY_PREFIX}{LOADER}");
+        let words = [&loader, "--library-path", LIBRARY_PREFIX, "/app/faultgate"];
+        argv.splice(..1, words.map(String::from));
+    }
+    (
+        argv,
+        &[(
+            "PATH",
+            "/app:/usr/local/sbin:/usr/local/bin:/opt/conda/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        )],
+    )
 }
 
 fn open_store() -> Result<Store, SetupError> {
     Store::open(&cache::dir("images")?, SystemTime::now())
 }
 
+/// The unpacked root of a system that has one, and the copies of its binaries.
+pub(crate) fn in_root(system: &System, bin: Option<&Path>) -> Result<Fetched, SetupError> {
+    let Image { dir, root, .. } = Image::with_root(system, bin)?;
+    let binaries = system.binaries.iter().map(|name| dir.join(name)).collect();
+    Ok(Fetched { roots: root.into_iter().map(|root| root.dir).collect(), binaries })
+}
+
 /// Where each of the system's binaries is in `bin`, which must hold them all.
 pub fn binaries_in(bin: &Path, system: &System) -> Result<Vec<PathBuf>, SetupError> {
+    if system.root {
+        return Ok(in_root(system, Some(bin))?.binaries);
+    }
+    if bin.is_file() {
+        let why = "is a file; to run an image or an archive, set `system.root = true`";
+        return Err(SetupError::BadInput(format!("{} {why}", bin.display())));
+    }
     let find = |name: &String| {
         let path = bin.join(name);
         let problem = match path.is_file().then(|| File::open(&path)) {

@@ -72,7 +72,7 @@ impl Machine {
     }
 
     pub(crate) fn source(&self, seen_at: &Path) -> PathBuf {
-        self.root.join(seen_at.strip_prefix("/").unwrap_or(seen_at))
+        cache::under(&self.root, seen_at)
     }
 }
 

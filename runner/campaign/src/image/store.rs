@@ -1,4 +1,5 @@
 //! The image cache: files by their digest in `objects/`, hard-linked into `trees/ID/app`.
+//! `roots/` has the archives among them unpacked, and `made/` says which object came of what.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,19 +11,22 @@ use std::time::{Duration, SystemTime};
 
 use faultgate_corpus::Digest;
 
+use super::tree::Tree;
 use crate::cache::{Context, Lock, SetupError, entries, remove_tree};
 
 /// Links share a mode, so there is only one. It also restores a bit that a download has lost.
 const FILE_MODE: u32 = 0o555;
 const DIR_MODE: u32 = 0o755;
 /// 2020-01-01, in seconds. Guests can read a file's time, so it must not vary.
-const MTIME: u64 = 1_577_836_800;
+pub const MTIME: u64 = 1_577_836_800;
 const KEPT_UNUSED: Duration = Duration::from_secs(30 * 86_400);
 
 /// Holds the cache's lock while it lives.
 pub struct Store {
     objects: PathBuf,
     trees: PathBuf,
+    roots: PathBuf,
+    made: PathBuf,
     now: SystemTime,
     lock: Lock,
     /// Objects whose bytes have been hashed since the lock was taken.
@@ -32,9 +36,14 @@ pub struct Store {
 impl Store {
     pub fn open(dir: &Path, now: SystemTime) -> Result<Self, SetupError> {
         let lock = Lock::take(dir)?;
-        let [objects, trees] = ["objects", "trees"].map(|name| dir.join(name));
-        fs::create_dir_all(&objects).and_then(|()| fs::create_dir_all(&trees)).at(dir)?;
-        Ok(Self { objects, trees, now, lock, intact: RefCell::default() })
+        let all = ["objects", "trees", "roots", "made"].map(|name| dir.join(name));
+        all.iter().try_for_each(fs::create_dir_all).at(dir)?;
+        let [objects, trees, roots, made] = all;
+        Ok(Self { objects, trees, roots, made, now, lock, intact: RefCell::default() })
+    }
+
+    pub fn scratch(&self) -> &Path {
+        self.lock.scratch()
     }
 
     pub fn object(&self, digest: Digest) -> PathBuf {
@@ -60,13 +69,51 @@ impl Store {
         if self.has(digest) {
             return Ok(digest);
         }
-        let copy = self.lock.scratch().join("object");
         let mut from = File::open(original).at(original)?;
-        File::create(&copy).and_then(|mut to| io::copy(&mut from, &mut to)).at(&copy)?;
+        self.make(|to| io::copy(&mut from, to).map(drop))
+    }
+
+    /// Adds the object that `write` gives.
+    pub fn make(
+        &self,
+        write: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> Result<Digest, SetupError> {
+        let copy = self.scratch().join("object");
+        write(&mut File::create(&copy).at(&copy)?).of_input("cannot copy the files under test")?;
         let digest = hash(&copy).at(&copy)?;
-        fix(&copy, FILE_MODE).and_then(|()| fs::rename(&copy, self.object(digest))).at(&copy)?;
-        self.intact.borrow_mut().insert(digest);
+        // Images link to the object that is there.
+        if !self.has(digest) {
+            fix(&copy, FILE_MODE)
+                .and_then(|()| fs::rename(&copy, self.object(digest)))
+                .at(&copy)?;
+            self.intact.borrow_mut().insert(digest);
+        }
         Ok(digest)
+    }
+
+    /// The object that `make` gave for this source before, if it is intact, or else gives now.
+    pub fn remember(
+        &self,
+        source: Digest,
+        make: impl FnOnce() -> Result<Digest, SetupError>,
+    ) -> Result<Digest, SetupError> {
+        let note = self.made.join(source.to_string());
+        if let Some(digest) = noted(&note).filter(|digest| self.has(*digest)) {
+            return Ok(digest);
+        }
+        let digest = make()?;
+        fs::write(&note, digest.to_string()).at(&note).map(|()| digest)
+    }
+
+    /// A directory that holds exactly `tree`, which was read from an intact object.
+    pub fn unpacked(&self, archive: Digest, tree: &Tree) -> Result<PathBuf, SetupError> {
+        let dir = self.roots.join(archive.to_string());
+        if !tree.is_written(&dir).unwrap_or(false) {
+            let fresh = self.scratch().join("root");
+            tree.write(&fresh).of_input("cannot unpack the root")?;
+            remove_tree(&dir).and_then(|()| fs::rename(&fresh, &dir)).at(&dir)?;
+        }
+        Ok(dir)
     }
 
     /// A directory of exactly these objects, by their paths in it. Each must be intact.
@@ -114,11 +161,25 @@ impl Store {
                 fs::remove_file(&object).at(&object)?;
             }
         }
+        for root in entries(&self.roots).at(&self.roots)? {
+            if !self.objects.join(root.file_name().unwrap_or_default()).exists() {
+                remove_tree(&root).at(&root)?;
+            }
+        }
+        for note in entries(&self.made).at(&self.made)? {
+            if noted(&note).is_none_or(|digest| !self.object(digest).exists()) {
+                fs::remove_file(&note).at(&note)?;
+            }
+        }
         Ok(())
     }
 }
 
-fn hash(path: &Path) -> io::Result<Digest> {
+fn noted(note: &Path) -> Option<Digest> {
+    fs::read_to_string(note).ok()?.parse().ok()
+}
+
+pub fn hash(path: &Path) -> io::Result<Digest> {
     Digest::of_reader(io::BufReader::with_capacity(1 << 16, File::open(path)?))
 }
 
