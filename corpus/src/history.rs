@@ -8,13 +8,7 @@ use crate::{NodeId, VirtualTime};
 
 /// One line of a history. The order of lines is the order in which things happened.
 ///
-/// | `f` | `value` at the invoke | `value` when `ok` |
-/// |---|---|---|
-/// | `read` | null | what was read; null if the key is absent |
-/// | `write` | the new value | the same |
-/// | `cas` | `[expected, new]` | the same |
-/// | `add` | a member that is unique in the history | the same |
-/// | `members` | null | the list of all members |
+/// `docs/invariants.md` lists each `f` with its values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub process: u64,
@@ -126,6 +120,15 @@ pub enum Recovery {
     NotWithin(VirtualTime),
 }
 
+/// What came of running the campaign's checker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Checked {
+    /// It printed these lines, and exited with status 0.
+    Answered(Vec<String>),
+    Failed(String),
+}
+
 /// Everything that the invariants judge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -133,10 +136,14 @@ pub struct Run {
     pub history: Vec<Event>,
     pub observations: Vec<Observation>,
     pub failures: Vec<Failure>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub healed: Option<VirtualTime>,
     pub recovery: Recovery,
     /// The last states read after the heal, once they agreed or the time to converge ran out.
     pub replicas: BTreeMap<NodeId, serde_json::Value>,
     /// The programs' own assertions, by message.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub assertions: BTreeMap<String, Assertion>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checked: Option<Checked>,
 }

@@ -163,7 +163,7 @@ impl<'a> Run<'a> {
     /// Why the run is no evidence. The runner says so too, but a pass should not rest on that.
     pub fn doubt(&self, campaign: &Campaign) -> Option<String> {
         let facts = self.facts;
-        let mut declared = campaign.invariants.keys().map(ToString::to_string);
+        let mut declared = campaign.invariants_of(self.scenario).into_keys().map(|n| n.to_string());
         if let Some(doubt) = facts.doubt() {
             Some(doubt)
         } else if facts.fired.is_empty() && !self.is_idle() {
@@ -186,7 +186,8 @@ impl<'a> Run<'a> {
     /// The probe values and untolerated faults that put this run outside what `invariant` promises.
     /// With none, a break is a finding.
     pub fn excuses(&self, campaign: &Campaign, invariant: &str) -> BTreeSet<String> {
-        let declared = campaign.invariants.iter().find(|(name, _)| name.to_string() == invariant);
+        let invariants = campaign.invariants_of(self.scenario);
+        let declared = invariants.iter().find(|(name, _)| name.to_string() == invariant);
         let tolerated = declared.and_then(|(_, invariant)| invariant.tolerates.as_ref());
         let fired = self.facts.fired.iter().map(|fired| fired.kind);
         let outside = fired

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::CommandLine;
 use crate::VirtualTime;
 use crate::fault::FaultKind;
 
@@ -22,9 +23,34 @@ pub enum InvariantName {
     NoCrash,
     /// The programs' own. A failed one is a break even in a campaign that does not name this.
     Assertions,
+    LeaderOverlap,
+    BoundedStaleness,
+    StreamIntact,
+    TotalConserved,
+    UniqueInserts,
+    LeasesHonoured,
+    Checker,
 }
 
 crate::text_form::display_as_in_files!(InvariantName);
+
+impl InvariantName {
+    /// Those that judge what clients saw, and so suit some workloads and not others.
+    pub const OF_HISTORY: [Self; 8] = [
+        Self::Linearizable,
+        Self::NoLostWrite,
+        Self::BoundedStaleness,
+        Self::StreamIntact,
+        Self::TotalConserved,
+        Self::UniqueInserts,
+        Self::LeasesHonoured,
+        Self::Checker,
+    ];
+
+    pub fn judges_history(self) -> bool {
+        Self::OF_HISTORY.contains(&self)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,10 +62,13 @@ pub struct Invariant {
     /// Steps of work after which the check answers unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<u64>,
-    /// Only for `converges`, which needs it: how soon after the heal every node must serve.
+    /// The bound of an invariant that has one, such as how soon after the heal every node serves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub within: Option<VirtualTime>,
     /// Only for `linearizable`: a model of `faultgate check`; `key-value` if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// Only for `checker`, which needs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<CommandLine>,
 }

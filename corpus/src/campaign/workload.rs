@@ -1,9 +1,12 @@
 //! The `[workload]` section.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, count, seconds};
+use super::{Campaign, CommandLine, Invariant, InvariantName, count, seconds};
 use crate::VirtualTime;
+use crate::scenario::Scenario;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,8 +24,41 @@ pub struct Workload {
     /// With fewer acknowledged operations a scenario is inconclusive.
     #[serde(default = "count::<40>")]
     pub min_acknowledged: u32,
+    /// What judges an alternative, in place of the campaign's invariants on the history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invariants: Option<BTreeMap<InvariantName, Invariant>>,
+    /// An alternative that the search leaves alone: `--set` or a scenario has to name it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_request: bool,
 }
 
 fn default_name() -> String {
     "default".into()
+}
+
+impl Campaign {
+    pub fn invariants_of(&self, scenario: &Scenario) -> BTreeMap<InvariantName, Invariant> {
+        self.invariants_under(self.workload_of(scenario))
+    }
+
+    pub fn invariants_under(&self, workload: &Workload) -> BTreeMap<InvariantName, Invariant> {
+        let mut invariants = self.invariants.clone();
+        if let Some(own) = &workload.invariants {
+            invariants.retain(|name, _| !name.judges_history());
+            invariants.extend(own.clone());
+        }
+        invariants
+    }
+
+    /// Makes `invariants` those of the main workload, which may be an alternative that `--set`
+    /// picked. Policies and reports then count only what every estimate scenario is judged by.
+    pub fn adopt_main_workload(&mut self) {
+        self.invariants = self.invariants_under(&self.workload);
+        (self.workload.invariants, self.workload.on_request) = (None, false);
+    }
+
+    /// The names of the other workloads that a search runs.
+    pub fn searched_workloads(&self) -> impl Iterator<Item = &String> {
+        self.workloads.iter().filter(|(_, workload)| !workload.on_request).map(|(name, _)| name)
+    }
 }

@@ -33,6 +33,55 @@ pub(crate) fn single_leader(run: &Run, budget: &mut Budget) -> Result<Outcome, E
     Ok(holds_if(!claims.is_empty(), "no node was seen to lead a term"))
 }
 
+/// A run of claims to lead by one process, with no other role, other term or long silence between.
+#[derive(Clone, Copy)]
+struct Reign {
+    boot: u32,
+    term: Option<u64>,
+    first: VirtualTime,
+    last: VirtualTime,
+}
+
+/// A node that says nothing, as when it is paused, is not known to act as a leader. So a silence
+/// of more than the bound ends a reign.
+pub(crate) fn leader_overlap(
+    run: &Run,
+    bound: VirtualTime,
+    budget: &mut Budget,
+) -> Result<Outcome, Exhausted> {
+    let mut reigns = BTreeMap::<NodeId, Reign>::new();
+    let mut measurable = false;
+    for &Observation { at, boot, ref status } in &run.observations {
+        budget.spend(1 + reigns.len())?;
+        let Some(role) = &status.role else { continue };
+        let before = reigns.remove(&status.node);
+        if role != "leader" {
+            continue;
+        }
+        let goes_on = |reign: &Reign| {
+            let same_term = reign.term.zip(status.term).is_none_or(|(then, now)| then == now);
+            reign.boot == boot && same_term && at - reign.last <= bound
+        };
+        let reign = match before.filter(goes_on) {
+            Some(reign) => Reign { last: at, term: status.term.or(reign.term), ..reign },
+            None => Reign { boot, term: status.term, first: at, last: at },
+        };
+        measurable |= reign.last - reign.first > bound;
+        for (other, theirs) in &reigns {
+            let from = reign.first.max(theirs.first);
+            if theirs.last - from > bound {
+                let (node, from, until) = (status.node, from.coarse(), theirs.last.coarse());
+                let detail = format!(
+                    "{other} and {node} both led from {from} to {until}; the bound is {bound}"
+                );
+                return Ok(broken("leaders overlapped", detail));
+            }
+        }
+        reigns.insert(status.node, reign);
+    }
+    Ok(holds_if(measurable, &format!("no node was seen to keep leading for more than {bound}")))
+}
+
 pub(crate) fn monotonic_commit(run: &Run, budget: &mut Budget) -> Result<Outcome, Exhausted> {
     let mut latest = BTreeMap::new();
     for Observation { at, boot, status } in &run.observations {
@@ -107,13 +156,10 @@ fn difference<'a>(
 
 pub(crate) fn converges(
     run: &Run,
-    within: Option<VirtualTime>,
+    within: VirtualTime,
     budget: &mut Budget,
 ) -> Result<Outcome, Exhausted> {
     budget.spend(1)?;
-    let Some(within) = within else {
-        return Ok(Outcome::Unknown("the campaign gives no bound: set `within`".into()));
-    };
     let late =
         |what: String| broken("no service in time", format!("{what}; the bound is {within}"));
     Ok(match run.recovery {

@@ -4,18 +4,25 @@
 //! answers holds about something that it could not judge.
 
 mod assertions;
+mod bank;
 mod budget;
+mod checker;
 mod cluster;
 mod crash;
+mod lease;
 mod linear;
 mod model;
 mod operation;
 mod parse;
 mod set;
+mod stale;
+mod stream;
 mod text;
 
+use std::collections::BTreeMap;
+
 use faultgate_corpus::campaign::{Invariant, InvariantName};
-use faultgate_corpus::history::{Event, Run};
+use faultgate_corpus::history::Run;
 use faultgate_corpus::record::Outcome;
 
 use budget::Budget;
@@ -24,48 +31,114 @@ pub use model::Model;
 use operation::{Malformed, Operation};
 pub use parse::{BadHistory, Form, History};
 
+/// Judges one scenario's run. The outcomes are by the invariants' names.
+pub fn judge_all(
+    invariants: &BTreeMap<InvariantName, Invariant>,
+    run: &Run,
+) -> BTreeMap<String, Outcome> {
+    let judge = Judge { run, has_checker: invariants.contains_key(&InvariantName::Checker) };
+    let outcome = |(name, settings): (&InvariantName, _)| {
+        (name.to_string(), judge.invariant(*name, settings))
+    };
+    invariants.iter().map(outcome).collect()
+}
+
 /// Judges one invariant of one scenario's run.
 pub fn judge(name: InvariantName, settings: &Invariant, run: &Run) -> Outcome {
-    let steps = settings.budget.unwrap_or(DEFAULT_BUDGET);
-    let budget = &mut Budget::new(steps);
-    let outcome = match name {
-        InvariantName::Linearizable => {
-            Ok(match settings.model.as_deref().map_or(Ok(Model::default()), str::parse) {
-                Ok(model) => judge_history(&run.history, model, steps),
-                Err(why) => Outcome::Unknown(why),
-            })
-        }
-        InvariantName::NoLostWrite => Ok(judge_history(&run.history, Model::Set, steps)),
-        InvariantName::SingleLeader => cluster::single_leader(run, budget),
-        InvariantName::MonotonicCommit => cluster::monotonic_commit(run, budget),
-        InvariantName::ReplicasAgree => cluster::replicas_agree(run, budget),
-        InvariantName::Converges => cluster::converges(run, settings.within, budget),
-        InvariantName::NoCrash => crash::no_crash(run, budget),
-        InvariantName::Assertions => assertions::hold(run, budget),
-    };
-    outcome.unwrap_or_else(|exhausted| Outcome::Unknown(exhausted.to_string()))
+    Judge { run, has_checker: false }.invariant(name, settings)
 }
 
-/// A scenario's history holds a set's operations beside the others; each invariant takes its own.
-fn is_on_set(operation: &Operation) -> bool {
-    matches!(operation.f, "add" | "members")
+/// What an operation acts on. A history may mix these, and each invariant takes its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Subject {
+    Set,
+    Stream,
+    Accounts,
+    Lease,
+    /// Whatever a model of `linearizable` has.
+    Object,
 }
 
-fn judge_history(history: &[Event], model: Model, steps: u64) -> Outcome {
-    let outcome = operation::pair(history).and_then(|mut operations| {
-        operations.retain(|operation| is_on_set(operation) == (model == Model::Set));
-        if model == Model::Set {
-            return set::check(&operations, steps);
+impl Subject {
+    fn of(operation: &Operation) -> Option<Self> {
+        match operation.f {
+            "add" | "members" => Some(Self::Set),
+            "publish" | "consume" => Some(Self::Stream),
+            "transfer" | "balances" => Some(Self::Accounts),
+            "grant" | "renew" | "revoke" | "held" => Some(Self::Lease),
+            f => Model::ALL.iter().any(|m| m.functions().contains(&f)).then_some(Self::Object),
         }
-        Ok(match linear::check(&operations, model, steps)? {
-            Outcome::Holds if !operations.iter().any(Operation::is_ok) => {
-                Outcome::Unknown(format!("no operation of model {model} was acknowledged"))
+    }
+}
+
+struct Judge<'a> {
+    run: &'a Run,
+    has_checker: bool,
+}
+
+impl Judge<'_> {
+    fn invariant(&self, name: InvariantName, settings: &Invariant) -> Outcome {
+        use InvariantName::*;
+        let (run, steps) = (self.run, settings.budget.unwrap_or(DEFAULT_BUDGET));
+        let budget = &mut Budget::new(steps);
+        let outcome = match (name, settings.within) {
+            (Linearizable, _) => {
+                Ok(match settings.model.as_deref().map_or(Ok(Model::default()), str::parse) {
+                    Ok(Model::Set) => self.history(Subject::Set, |ops| set::check(ops, steps)),
+                    Ok(model) => self.history(Subject::Object, |ops| in_order(ops, model, steps)),
+                    Err(why) => Outcome::Unknown(why),
+                })
             }
-            outcome => outcome,
+            (NoLostWrite, _) => Ok(self.history(Subject::Set, |ops| set::check(ops, steps))),
+            (UniqueInserts, _) => Ok(self.history(Subject::Set, |ops| set::unique(ops, steps))),
+            (StreamIntact, _) => Ok(self.history(Subject::Stream, |ops| stream::check(ops, steps))),
+            (TotalConserved, _) => {
+                Ok(self.history(Subject::Accounts, |ops| bank::check(ops, steps)))
+            }
+            (BoundedStaleness, Some(bound)) => {
+                Ok(self.history(Subject::Object, |ops| stale::check(ops, run, bound, steps)))
+            }
+            (LeasesHonoured, Some(bound)) => {
+                Ok(self.history(Subject::Lease, |ops| lease::check(ops, run, bound, steps)))
+            }
+            (Checker, _) => Ok(checker::outcome(run)),
+            (SingleLeader, _) => cluster::single_leader(run, budget),
+            (LeaderOverlap, Some(bound)) => cluster::leader_overlap(run, bound, budget),
+            (MonotonicCommit, _) => cluster::monotonic_commit(run, budget),
+            (ReplicasAgree, _) => cluster::replicas_agree(run, budget),
+            (Converges, Some(bound)) => cluster::converges(run, bound, budget),
+            (NoCrash, _) => crash::no_crash(run, budget),
+            (Assertions, _) => assertions::hold(run, budget),
+            (BoundedStaleness | LeasesHonoured | LeaderOverlap | Converges, None) => {
+                Ok(Outcome::Unknown("the campaign gives no bound: set `within`".into()))
+            }
+        };
+        outcome.unwrap_or_else(|exhausted| Outcome::Unknown(exhausted.to_string()))
+    }
+
+    fn history(
+        &self,
+        subject: Subject,
+        check: impl FnOnce(&[Operation]) -> Result<Outcome, Malformed>,
+    ) -> Outcome {
+        // An unknown `f` may be a misspelt write, which a model must refuse and not overlook.
+        let unknown = (!self.has_checker).then_some(Subject::Object);
+        let outcome = operation::pair(&self.run.history).and_then(|mut operations| {
+            operations.retain(|operation| Subject::of(operation).or(unknown) == Some(subject));
+            check(&operations)
+        });
+        outcome.unwrap_or_else(|Malformed { event, problem }| {
+            Outcome::Unknown(format!("line {} of the history is malformed: {problem}", event + 1))
         })
-    });
-    outcome.unwrap_or_else(|Malformed { event, problem }| {
-        Outcome::Unknown(format!("line {} of the history is malformed: {problem}", event + 1))
+    }
+}
+
+fn in_order(operations: &[Operation], model: Model, steps: u64) -> Result<Outcome, Malformed> {
+    Ok(match linear::check(operations, model, steps)? {
+        Outcome::Holds if !operations.iter().any(Operation::is_ok) => {
+            Outcome::Unknown(format!("no operation of model {model} was acknowledged"))
+        }
+        outcome => outcome,
     })
 }
 
@@ -76,7 +149,7 @@ pub struct Report {
     pub outcome: Outcome,
     /// The operations that the model judged.
     pub operations: usize,
-    /// Operations of the set under another model, or the other way round.
+    /// Operations that belong to other invariants, such as a set's under a register's model.
     pub left_out: usize,
     /// Acknowledged reads of nil that Knossos's convention took to say nothing.
     pub silent_reads: usize,
@@ -91,16 +164,18 @@ pub fn check(history: &History, model: Model, budget: u64) -> Result<Report, Bad
 fn check_events(history: &History, model: Model, budget: u64) -> Result<Report, Malformed> {
     let mut operations = operation::pair(history.events())?;
     let all = operations.len();
+    let own = if model == Model::Set { Subject::Set } else { Subject::Object };
+    let is_anothers = |op: &Operation| Subject::of(op).is_some_and(|subject| subject != own);
     if model == Model::Set {
         // Jepsen lists a set with `read`. Beside `members`, a `read` is a register's.
         if operations.iter().any(|operation| operation.f == "members") {
-            operations.retain(|operation| !Model::KeyValue.functions().contains(&operation.f));
+            operations.retain(|operation| !is_anothers(operation));
         }
         if let Some(foreign) = operations.iter().find(|op| !model.functions().contains(&op.f)) {
             return Err(foreign.foreign_to(model));
         }
-    } else if history.form() == Form::JsonLines && !operations.iter().all(is_on_set) {
-        operations.retain(|operation| !is_on_set(operation));
+    } else if history.form() == Form::JsonLines && !operations.iter().all(is_anothers) {
+        operations.retain(|operation| !is_anothers(operation));
     }
     let judged = operations.len();
     if model == Model::CasRegister && history.form() != Form::JsonLines {

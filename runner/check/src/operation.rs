@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use faultgate_corpus::VirtualTime;
 use faultgate_corpus::history::{Event, EventKind};
 use faultgate_corpus::record::{Break, Outcome};
 use rustc_hash::FxHashMap;
@@ -89,6 +90,10 @@ pub(crate) fn by_key<'a>(operations: &[Operation<'a>]) -> Vec<Vec<Operation<'a>>
 
 /// A break that cites the invoke and the completion of each operation.
 pub(crate) fn broken(symptom: &str, detail: String, cited: &[Operation]) -> Outcome {
+    Outcome::Broken(citing(symptom, detail, cited))
+}
+
+fn citing(symptom: &str, detail: String, cited: &[Operation]) -> Break {
     let mut events: Vec<_> = cited.iter().flat_map(|op| [op.invoked, op.completed]).collect();
     events.sort_unstable();
     events.dedup();
@@ -96,7 +101,53 @@ pub(crate) fn broken(symptom: &str, detail: String, cited: &[Operation]) -> Outc
         Some(key) => format!("on key \"{}\", {detail}", brief(key)),
         None => detail,
     };
-    Outcome::Broken(Break { symptom: symptom.into(), detail, events, also: Vec::new() })
+    Break { symptom: symptom.into(), detail, events, also: Vec::new() }
+}
+
+/// The first break with each symptom, so that a waiver for one hides no other.
+#[derive(Default)]
+pub(crate) struct Breaks(Vec<Break>);
+
+impl Breaks {
+    pub fn cite(&mut self, symptom: &str, cited: &[Operation], detail: impl FnOnce() -> String) {
+        if self.is_new(symptom) {
+            self.0.push(citing(symptom, detail(), cited));
+        }
+    }
+
+    pub fn add(&mut self, broken: Break) {
+        if self.is_new(&broken.symptom) {
+            self.0.push(broken);
+        }
+    }
+
+    fn is_new(&self, symptom: &str) -> bool {
+        self.0.iter().all(|earlier| earlier.symptom != symptom)
+    }
+
+    /// A break stands whatever else is in doubt.
+    pub fn or_doubt(self, doubt: Option<String>) -> Outcome {
+        let mut breaks = self.0.into_iter();
+        match breaks.next() {
+            Some(first) => Outcome::Broken(Break { also: breaks.collect(), ..first }),
+            None => doubt.map_or(Outcome::Holds, Outcome::Unknown),
+        }
+    }
+}
+
+/// Why these reads cannot vouch for these changes: none is acknowledged, or no read follows the last.
+pub(crate) fn unread(operations: &[Operation], change: &str, read: &str) -> Option<String> {
+    let acknowledged = |f| operations.iter().filter(move |op: &&Operation| op.f == f && op.is_ok());
+    match acknowledged(change).max_by_key(|op| op.completed) {
+        None => Some(format!("no {change} was acknowledged")),
+        Some(last) if acknowledged(read).any(|op| op.invoked > last.completed) => None,
+        Some(last) => Some(format!("no `{read}` follows {last}")),
+    }
+}
+
+/// When the supervisor saw a line.
+pub(crate) fn time(history: &[Event], event: usize) -> Result<VirtualTime, Malformed> {
+    history[event].at.ok_or_else(|| Malformed { event, problem: "it has no time".into() })
 }
 
 impl<'a> Operation<'a> {
@@ -109,7 +160,7 @@ impl<'a> Operation<'a> {
     }
 
     pub fn is_read(&self) -> bool {
-        matches!(self.f, "read" | "get" | "members")
+        matches!(self.f, "read" | "get" | "members" | "consume" | "balances" | "held")
     }
 
     /// What a write, swap or add was given. Its `ok` may repeat that or leave it out.

@@ -5,11 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
 use crate::budget::{Budget, Exhausted};
-use crate::operation::{Malformed, Operation, broken, by_key};
+use crate::operation::{Malformed, Operation, broken, by_key, unread};
 use crate::text::brief;
 
 /// Every operation is an `add`, or else lists the members.
-pub(crate) fn check(operations: &[Operation], steps: u64) -> Result<Outcome, Malformed> {
+fn admit(operations: &[Operation]) -> Result<(), Malformed> {
     for operation in operations {
         if operation.f == "add" {
             if operation.given()?.is_null() {
@@ -20,6 +20,24 @@ pub(crate) fn check(operations: &[Operation], steps: u64) -> Result<Outcome, Mal
             return Err(operation.bad_result(format!("`{f}` must return a list, not {result}")));
         }
     }
+    Ok(())
+}
+
+pub(crate) fn check(operations: &[Operation], steps: u64) -> Result<Outcome, Malformed> {
+    each_key(operations, steps, check_key)
+}
+
+/// No listing has a member more often than it was added.
+pub(crate) fn unique(operations: &[Operation], steps: u64) -> Result<Outcome, Malformed> {
+    each_key(operations, steps, unique_key)
+}
+
+fn each_key(
+    operations: &[Operation],
+    steps: u64,
+    check_key: fn(&[Operation], &mut Budget) -> Result<Outcome, Exhausted>,
+) -> Result<Outcome, Malformed> {
+    admit(operations)?;
     let mut budget = Budget::new(steps);
     let mut doubt = None;
     for operations in by_key(operations) {
@@ -88,4 +106,31 @@ fn check_key(operations: &[Operation], budget: &mut Budget) -> Result<Outcome, E
         }
         _ => Outcome::Holds,
     })
+}
+
+fn unique_key(operations: &[Operation], budget: &mut Budget) -> Result<Outcome, Exhausted> {
+    budget.spend(operations.len())?;
+    let mut adds = FxHashMap::<&Value, Vec<Operation>>::default();
+    for add in operations.iter().filter(|op| op.f == "add" && !op.failed()) {
+        adds.entry(add.argument).or_default().push(*add);
+    }
+    for listing in operations.iter().filter(|op| op.f != "add" && op.is_ok()) {
+        let members = listing.result.as_array().expect("checked to be a list");
+        budget.spend(members.len())?;
+        let mut counts = FxHashMap::<&Value, usize>::default();
+        for member in members {
+            let count = counts.entry(member).or_default();
+            *count += 1;
+            let sources = adds.get(member).map_or(&[][..], Vec::as_slice);
+            if *count > sources.len().max(1) {
+                let (member, process) = (brief(member), listing.process);
+                let detail =
+                    format!("process {process} read {member} more often than it was added");
+                return Ok(broken("duplicate insert", detail, &[sources, &[*listing]].concat()));
+            }
+        }
+    }
+    let changed = operations.iter().any(|op| op.f == "add" && op.is_ok());
+    let doubt = unread(operations, "add", "members").filter(|_| changed);
+    Ok(doubt.map_or(Outcome::Holds, Outcome::Unknown))
 }

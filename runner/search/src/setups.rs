@@ -32,7 +32,7 @@ pub fn changes(campaign: &Campaign) -> impl Iterator<Item = Change<'_>> {
 
 /// As scenarios name them: first the campaign's own.
 pub fn workloads(campaign: &Campaign) -> Vec<Option<String>> {
-    [None].into_iter().chain(campaign.workloads.keys().cloned().map(Some)).collect()
+    [None].into_iter().chain(campaign.searched_workloads().cloned().map(Some)).collect()
 }
 
 /// The fewest configurations that hold every `ship` value. The first is the baseline.

@@ -1,22 +1,26 @@
 //! What follows the heal: convergence, the final reads, and judging the run.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
-use faultgate_corpus::campaign::InvariantName;
-use faultgate_corpus::history::Recovery;
+use faultgate_corpus::campaign::{CommandLine, InvariantName};
+use faultgate_corpus::history::{Checked, Recovery};
 use faultgate_corpus::record::{Details, Facts};
-use faultgate_corpus::{Digest, VirtualTime};
+use faultgate_corpus::{Digest, NodeId, VirtualTime};
 use faultgate_sim::{Abort, ExitStatus};
 use faultgate_workload::Phase;
 
-use super::recorder::Recorder;
+use super::recorder::{Recorder, Speaker};
 use super::{Driver, Execution, PATIENCE, RETRY, stage};
+
+const HISTORY_FILE: &str = "history.jsonl";
 
 impl Driver<'_> {
     pub(super) fn close(&mut self) -> Result<(), Abort> {
-        let invariants = &self.campaign.invariants;
+        let invariants = self.campaign.invariants_of(self.scenario);
         let within = invariants.get(&InvariantName::Converges).and_then(|i| i.within);
         let (healed, within) = (self.sim.now(), within.unwrap_or(PATIENCE));
+        self.recorder.run.healed = Some(healed);
         let serves = self.await_service(healed + within)?;
         let took = self.sim.now() - healed;
         self.recorder.run.recovery =
@@ -24,22 +28,24 @@ impl Driver<'_> {
         self.note(if serves { "every node serves" } else { "some node still does not serve" });
 
         // Even a cluster that is not whole again may show what it lost.
-        let reads = [InvariantName::Linearizable, InvariantName::NoLostWrite];
-        if reads.iter().any(|name| invariants.contains_key(name)) {
+        let mut doubt = (!serves).then(|| {
+            Abort::Inconclusive(format!("the cluster did not serve within {within} of the heal"))
+        });
+        if invariants.keys().any(|name| name.judges_history()) {
             let status = self.run_once(Phase::Final, self.sim.now() + PATIENCE)?;
             if serves && status != Some(ExitStatus::Code(0)) {
-                return Err(self.workload_failed("the final reads", status, stage::OBSERVER));
+                doubt = Some(self.workload_failed("the final reads", status, stage::OBSERVER));
             }
         }
-        if !serves {
-            return Err(Abort::Inconclusive(format!(
-                "the cluster did not serve within {within} of the heal"
-            )));
-        }
-        if invariants.contains_key(&InvariantName::ReplicasAgree) {
+        if doubt.is_none() && invariants.contains_key(&InvariantName::ReplicasAgree) {
             self.compare_replicas(self.sim.now() + within)?;
         }
-        Ok(())
+        // Last, so that a checker can change nothing that another invariant sees.
+        if let Some(line) = invariants.get(&InvariantName::Checker).and_then(|i| i.command.as_ref())
+        {
+            self.ask_checker(line)?;
+        }
+        doubt.map_or(Ok(()), Err)
     }
 
     fn compare_replicas(&mut self, deadline: VirtualTime) -> Result<(), Abort> {
@@ -47,7 +53,7 @@ impl Driver<'_> {
         let (mut pause, mut latest) = (RETRY, BTreeMap::new());
         while self.sim.now() < deadline {
             let status = self.run_once(Phase::Replicas, deadline)?;
-            let states = std::mem::take(&mut self.recorder.replicas);
+            let states = take(&mut self.recorder.replicas);
             match status {
                 Some(ExitStatus::Code(0)) => latest = states,
                 Some(_) => latest.clear(),
@@ -65,13 +71,31 @@ impl Driver<'_> {
         Ok(())
     }
 
+    fn ask_checker(&mut self, line: &CommandLine) -> Result<(), Abort> {
+        let lines = self.recorder.run.history.iter();
+        let history = lines.map(|event| format!("{}\n", serde_json::json!(event))).collect();
+        let host = self.stage.observer();
+        self.sim.set_config(host, &[(HISTORY_FILE.into(), history)].into())?;
+        let mut command = self.stage.helper(line, Phase::Final, 0, NodeId(0))?;
+        command.env.insert("FAULTGATE_HISTORY".into(), format!("/config/{HISTORY_FILE}"));
+        let guest = self.spawn(host, &command, Speaker::Checker)?;
+        self.recorder.run.checked =
+            Some(match self.await_exit(guest, self.sim.now() + PATIENCE)? {
+                Some(ExitStatus::Code(0)) => Checked::Answered(take(&mut self.recorder.answer)),
+                status => Checked::Failed(
+                    self.workload_failed("the checker", status, stage::OBSERVER).to_string(),
+                ),
+            });
+        Ok(())
+    }
+
     pub(super) fn conclude(mut self, cut_short: Option<String>) -> Execution {
         let feedback = self.take_feedback();
         let Recorder {
             mut run, logs, timeline, witnessed, reports, attempted, acknowledged, ..
         } = self.recorder;
         run.assertions = reports.assertions;
-        let mut invariants = self.campaign.invariants.clone();
+        let mut invariants = self.campaign.invariants_of(self.scenario);
         if !run.assertions.is_empty() {
             invariants.entry(InvariantName::Assertions).or_default();
         }
@@ -89,9 +113,6 @@ impl Driver<'_> {
                     .then(|| Facts::NO_FAULT_FIRED.into())
             }
         });
-        let judge = |(name, settings): (&InvariantName, _)| {
-            (name.to_string(), faultgate_check::judge(*name, settings, &run))
-        };
         let facts = Facts {
             trace_hash: self.sim.trace_hash(),
             history_hash: Digest::of_json(&run.history),
@@ -103,7 +124,7 @@ impl Driver<'_> {
             fired,
             witnessed,
             convergence: if let Recovery::After(took) = run.recovery { Some(took) } else { None },
-            invariants: invariants.iter().map(judge).collect(),
+            invariants: faultgate_check::judge_all(&invariants, &run),
             goals: goals.collect(),
             inconclusive,
         };

@@ -29,6 +29,7 @@ pub enum Speaker {
     Node(NodeId),
     Probe,
     Workload(Phase),
+    Checker,
     /// Everything it says is only logged.
     Other,
 }
@@ -50,6 +51,8 @@ pub struct Recorder<'a> {
     pub acknowledged: u32,
     /// What the current `replicas` process has printed.
     pub replicas: BTreeMap<NodeId, serde_json::Value>,
+    /// What the checker has printed.
+    pub answer: Vec<String>,
     speakers: BTreeMap<GuestId, (String, Speaker)>,
     unfinished: BTreeMap<(GuestId, Stream), Vec<u8>>,
     /// The history's process numbers, by each program's own.
@@ -85,9 +88,11 @@ impl<'a> Recorder<'a> {
                 history: Vec::new(),
                 observations: Vec::new(),
                 failures: Vec::new(),
+                healed: None,
                 recovery: Recovery::Unmeasured,
                 replicas: BTreeMap::new(),
                 assertions: BTreeMap::new(),
+                checked: None,
             },
             logs: BTreeMap::new(),
             timeline: Vec::new(),
@@ -96,6 +101,7 @@ impl<'a> Recorder<'a> {
             attempted: 0,
             acknowledged: 0,
             replicas: BTreeMap::new(),
+            answer: Vec::new(),
             speakers: BTreeMap::new(),
             unfinished: BTreeMap::new(),
             processes: BTreeMap::new(),
@@ -227,6 +233,7 @@ impl<'a> Recorder<'a> {
                 }
                 self.run.history.push(Event { process, at: Some(at), ..event });
             }
+            Speaker::Checker if protocol => self.answer.push(line.into()),
             speaker => {
                 let log = self.logs.entry(host.clone()).or_default();
                 let _ = writeln!(log, "{:.6} {line}", at.as_secs_f64());

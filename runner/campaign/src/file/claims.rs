@@ -1,10 +1,13 @@
 //! Validates the workloads, and the invariants that judge them.
 
-use faultgate_corpus::VirtualTime;
-use faultgate_corpus::campaign::{Campaign, Invariant, InvariantName, Workload};
+use std::collections::BTreeMap;
+
+use faultgate_corpus::campaign::{Campaign, CommandLine, Invariant, InvariantName, Workload};
 use faultgate_corpus::toml_file::Invalid;
+use faultgate_corpus::{NodeId, VirtualTime};
 
 use super::validate::{Checked, HOUR, NO_INVARIANTS, Sight, a_wait, bounded, plain_name, require};
+use crate::template;
 
 const MAX_WORKLOADS: usize = 16;
 
@@ -31,44 +34,91 @@ fn check_workload(workload: &Workload) -> Checked {
 
 pub fn check_invariants(campaign: &Campaign, sight: &Sight) -> Checked {
     require(!campaign.invariants.is_empty(), &["invariants"], NO_INVARIANTS)?;
-    for (name, invariant) in &campaign.invariants {
-        check_invariant(*name, invariant, sight)
-            .map_err(|invalid| invalid.within(&["invariants", &name.to_string()]))?;
+    let check_table = |table: &BTreeMap<InvariantName, Invariant>, path: &[&str]| {
+        table.iter().try_for_each(|(name, invariant)| {
+            check_invariant(campaign, *name, invariant, sight)
+                .map_err(|invalid| invalid.within(&[&name.to_string()]).within(path))
+        })
+    };
+    check_table(&campaign.invariants, &["invariants"])?;
+    check_can_block(campaign, &campaign.invariants, &["invariants"])?;
+    let others = campaign.workloads.iter().map(|(name, it)| (vec!["workloads", name], it));
+    for (mut path, workload) in others.chain([(vec!["workload"], &campaign.workload)]) {
+        let Some(own) = &workload.invariants else { continue };
+        path.push("invariants");
+        check_table(own, &path)?;
+        check_can_block(campaign, &campaign.invariants_under(workload), &path)?;
     }
+    Ok(())
+}
+
+fn check_can_block(
+    campaign: &Campaign,
+    invariants: &BTreeMap<InvariantName, Invariant>,
+    path: &[&str],
+) -> Checked {
+    require(!invariants.is_empty(), path, "no invariant is left to judge this workload")?;
     let kinds = campaign.fault_kinds();
     let can_block = |invariant: &Invariant| {
         invariant.tolerates.as_ref().is_none_or(|some| kinds.iter().any(|kind| some.contains(kind)))
     };
     let message = "none tolerates any fault that can be drawn, so no break could block";
-    require(campaign.invariants.values().any(can_block), &["invariants"], message)
+    require(invariants.values().any(can_block), path, message)
 }
 
-fn check_invariant(name: InvariantName, invariant: &Invariant, sight: &Sight) -> Checked {
-    let Invariant { tolerates, budget, within, model } = invariant;
+fn check_invariant(
+    campaign: &Campaign,
+    name: InvariantName,
+    invariant: &Invariant,
+    sight: &Sight,
+) -> Checked {
+    use InvariantName::*;
+    let Invariant { tolerates, budget, within, model, command } = invariant;
     let promises = tolerates.as_ref().is_none_or(|kinds| !kinds.is_empty());
     require(promises, &["tolerates"], "name a kind of fault, or leave the key out for all")?;
     require(*budget != Some(0), &["budget"], "with no budget the check never decides")?;
-    match (name, within) {
-        (InvariantName::Converges, Some(within)) => a_wait("within", *within)?,
-        (InvariantName::Converges, None) => {
-            return Err(Invalid::new(
-                &[],
-                "say how soon, as in `converges = { within = \"10s\" }`",
-            ));
+    let bound = match name {
+        Converges | LeasesHonoured => Some("how soon"),
+        LeaderOverlap => Some("for how long"),
+        BoundedStaleness => Some("how stale"),
+        _ => None,
+    };
+    match (bound, within) {
+        (Some(_), Some(within)) => a_wait("within", *within)?,
+        (Some(what), None) => {
+            let message = format!("say {what}, as in `{name} = {{ within = \"10s\" }}`");
+            return Err(Invalid::new(&[], message));
         }
-        (_, within) => require(within.is_none(), &["within"], "only `converges` takes this key")?,
+        (None, _) => {
+            let message = "only `converges`, `leader_overlap`, `bounded_staleness` and \
+                           `leases_honoured` take this key";
+            require(within.is_none(), &["within"], message)?;
+        }
     }
     if let Some(model) = model {
-        require(
-            name == InvariantName::Linearizable,
-            &["model"],
-            "only `linearizable` takes this key",
-        )?;
+        require(name == Linearizable, &["model"], "only `linearizable` takes this key")?;
         model.parse::<faultgate_check::Model>().map_err(|error| Invalid::new(&["model"], error))?;
     }
+    if let Some(line) = command {
+        require(name == Checker, &["command"], "only `checker` takes this key")?;
+        check_checker(campaign, line).map_err(|invalid| invalid.within(&["command"]))?;
+    }
     match name {
-        InvariantName::SingleLeader => sight.require(&["role", "term"], &[]),
-        InvariantName::MonotonicCommit => sight.require(&["commit"], &[]),
+        SingleLeader => sight.require(&["role", "term"], &[]),
+        MonotonicCommit => sight.require(&["commit"], &[]),
+        LeaderOverlap => {
+            let message = "a log does not say for how long a node led; add observe.probe";
+            require(campaign.observe.probe.is_some(), &[], message)
+        }
+        Checker => {
+            require(budget.is_none(), &["budget"], "a program's steps are not counted")?;
+            require(command.is_some(), &[], "name its program: `checker.command = [\"…\"]`")
+        }
         _ => Ok(()),
     }
+}
+
+fn check_checker(campaign: &Campaign, line: &CommandLine) -> Checked {
+    let argv = template::command(campaign, &campaign.baseline(), line, NodeId(0))?;
+    require(!argv.is_empty(), &[], "the command names no program")
 }

@@ -1,5 +1,7 @@
 //! Lays a file over the one that it extends: tables merge key by key, and all else replaces.
 
+mod libraries;
+
 use std::ops::Range;
 
 use faultgate_corpus::campaign::Value;
@@ -28,8 +30,12 @@ pub fn extend<'a>(base: &mut DeTable<'a>, child: DeTable<'a>) -> Result<(), Refu
     merge(base, child, &[])
 }
 
-fn merge<'a>(base: &mut DeTable<'a>, child: DeTable<'a>, path: &[&str]) -> Result<(), Refusal> {
+fn merge<'a>(base: &mut DeTable<'a>, mut child: DeTable<'a>, path: &[&str]) -> Result<(), Refusal> {
     match path {
+        ["invariants"] | ["workload", "alternatives", _, "invariants"] => {
+            libraries::expand(base, &mut child)?;
+        }
+        ["workload"] => refuse_keys_of_alternatives(&child)?,
         // An inherited directory would silently win over the packages that the child names.
         ["system"] if child.contains_key("packages") => drop(base.remove("bin")),
         ["config", _] => stop_probing_shipped(base, &child),
@@ -40,7 +46,11 @@ fn merge<'a>(base: &mut DeTable<'a>, child: DeTable<'a>, path: &[&str]) -> Resul
         let span = item.span();
         let inherited = base.remove(name).map(Spanned::into_inner);
         let value = match (item.into_inner(), path) {
-            (DeValue::Boolean(false), [section @ ("config" | "invariants")]) => {
+            (
+                DeValue::Boolean(false),
+                [section @ ("config" | "invariants")]
+                | ["workload", "alternatives", _, section @ "invariants"],
+            ) => {
                 if inherited.is_some() {
                     continue;
                 }
@@ -60,6 +70,19 @@ fn merge<'a>(base: &mut DeTable<'a>, child: DeTable<'a>, path: &[&str]) -> Resul
             (value, _) => value,
         };
         base.insert(key, Spanned::new(span, value));
+    }
+    Ok(())
+}
+
+fn refuse_keys_of_alternatives(main: &DeTable<'_>) -> Result<(), Refusal> {
+    for (key, why) in [
+        ("invariants", "[invariants] judges the main workload"),
+        ("on_request", "the main workload always runs"),
+    ] {
+        if let Some(item) = main.get(key) {
+            let message = format!("workload.{key}: only an alternative takes this key, as {why}");
+            return Err((item.span().start, message));
+        }
     }
     Ok(())
 }

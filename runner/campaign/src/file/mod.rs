@@ -93,6 +93,7 @@ fn resolve(
         typed(&sources, Spanned::new(sources::NOWHERE, DeValue::Table(root.clone())))?;
     framing::leave_out_if_alone(&mut campaign);
     validate(&campaign).map_err(|invalid| sources.locate(&root, &invalid))?;
+    campaign.adopt_main_workload();
     overrides.apply(family, &mut campaign)?;
     Ok((Loaded { campaign, bin, build }, declared))
 }

@@ -156,7 +156,11 @@ fn every_failed_assertion_is_a_break_whatever_the_budget() {
     assert_eq!(judged(Assertions, &run(&[("sorted", None)])), Outcome::Holds);
 
     let run = run(&[("term 3", Some(2)), ("term 4", Some(3)), ("x\n", Some(1)), ("y", None)]);
-    let starved = Invariant { budget: Some(0), ..Default::default() };
+    let starved = Invariant {
+        budget: Some(0),
+        within: Some(VirtualTime::from_secs(1)),
+        ..Default::default()
+    };
     let Outcome::Broken(first) = judge(Assertions, &starved, &run) else { panic!("not broken") };
     let symptoms: Vec<_> = [&first].into_iter().chain(&first.also).map(|b| &b.symptom).collect();
     assert_eq!(symptoms, ["failed assertion: x", "failed assertion: term #"]);

@@ -4,6 +4,7 @@ mod brute_force;
 mod forms;
 mod generate;
 mod invariants;
+mod libraries;
 mod linearizable;
 mod scale;
 
@@ -29,8 +30,9 @@ fn events(script: &str) -> Vec<Event> {
             events.push(event(words[0].parse().unwrap(), kind, f, key.map(Into::into), value));
         };
         if words[1] == "did" {
-            let reads = matches!(f, "read" | "get" | "members");
-            push(EventKind::Invoke, if reads { Value::Null } else { value.clone() });
+            let reads = matches!(f, "read" | "get" | "members" | "consume" | "balances" | "held");
+            let given = if f == "publish" { &value[1] } else { &value };
+            push(EventKind::Invoke, if reads { Value::Null } else { given.clone() });
             push(EventKind::Ok, value);
         } else {
             push(serde_json::from_value(words[1].into()).unwrap(), value);
@@ -45,6 +47,8 @@ fn run_of(history: Vec<Event>) -> Run {
         history,
         observations: Vec::new(),
         failures: Vec::new(),
+        healed: None,
+        checked: None,
         recovery: Recovery::Unmeasured,
         replicas: Default::default(),
         assertions: Default::default(),

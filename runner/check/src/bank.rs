@@ -1,0 +1,43 @@
+//! Transfers move money and make none: every snapshot of the balances adds up to zero.
+
+use faultgate_corpus::record::Outcome;
+use serde_json::Value;
+
+use crate::budget::Budget;
+use crate::operation::{Malformed, Operation, broken, by_key, unread};
+use crate::text::brief;
+
+pub(crate) fn check(operations: &[Operation], steps: u64) -> Result<Outcome, Malformed> {
+    let mut budget = Budget::new(steps);
+    let mut moved = false;
+    for snapshot in operations.iter().filter(|op| op.f == "balances" && op.is_ok()) {
+        let balances = balances(snapshot)?;
+        if let Err(exhausted) = budget.spend(1 + balances.len()) {
+            return Ok(Outcome::Unknown(exhausted.to_string()));
+        }
+        let total: i128 = balances.iter().copied().map(i128::from).sum();
+        if total != 0 {
+            let detail = format!("{snapshot} add up to {total}, not 0");
+            return Ok(broken("total changed", detail, &[*snapshot]));
+        }
+        moved |= balances.iter().any(|&balance| balance != 0);
+    }
+    let mut banks = by_key(operations);
+    banks.retain(|bank| bank.iter().any(|op| op.f == "transfer" && op.is_ok()));
+    let doubt = match banks.is_empty() {
+        true => Some("no transfer was acknowledged".into()),
+        false => banks.iter().find_map(|bank| unread(bank, "transfer", "balances")),
+    };
+    // A client that reads the wrong table would otherwise pass for ever.
+    let doubt = doubt.or((!moved).then(|| "no balance other than 0 was read".into()));
+    Ok(doubt.map_or(Outcome::Holds, Outcome::Unknown))
+}
+
+fn balances(snapshot: &Operation) -> Result<Vec<i64>, Malformed> {
+    let accounts = snapshot.result.as_object();
+    accounts.and_then(|accounts| accounts.values().map(Value::as_i64).collect()).ok_or_else(|| {
+        let result = brief(snapshot.result);
+        snapshot
+            .bad_result(format!("`balances` must return whole numbers by account, not {result}"))
+    })
+}

@@ -1,0 +1,83 @@
+//! The answer of a checker that is a program of the campaign's.
+
+use faultgate_corpus::history::{Checked, Run};
+use faultgate_corpus::record::{Break, Outcome};
+use serde::Deserialize;
+
+use crate::crash::template;
+use crate::operation::Breaks;
+use crate::text::{brief, clipped};
+
+const MOST_ANSWERS: usize = 1_000;
+/// Each symptom is a finding of its own, which a campaign shrinks and keeps.
+const MOST_SYMPTOMS: usize = 16;
+const MOST_CITED: usize = 64;
+
+#[derive(Deserialize)]
+#[serde(tag = "outcome", rename_all = "lowercase", deny_unknown_fields)]
+enum Answer {
+    Holds {},
+    Broken {
+        symptom: String,
+        #[serde(default)]
+        detail: String,
+        #[serde(default)]
+        lines: Vec<usize>,
+    },
+    Unknown {
+        reason: String,
+    },
+}
+
+pub(crate) fn outcome(run: &Run) -> Outcome {
+    let answers = match &run.checked {
+        Some(Checked::Answered(answers)) => answers,
+        Some(Checked::Failed(why)) => return Outcome::Unknown(why.clone()),
+        None => return Outcome::Unknown("the scenario ended before the checker ran".into()),
+    };
+    let mut doubt = match answers.len() {
+        0 => Some("the checker printed no answer".into()),
+        1..=MOST_ANSWERS => None,
+        _ => Some(format!("the checker printed more than {MOST_ANSWERS} answers")),
+    };
+    let mut breaks = Breaks::default();
+    for line in answers.iter().take(MOST_ANSWERS) {
+        match read(line, run.history.len()) {
+            Ok(Outcome::Holds) => {}
+            Ok(Outcome::Broken(broken)) => breaks.add(broken),
+            Ok(Outcome::Unknown(why)) => doubt = doubt.or(Some(why)),
+            Err(problem) => {
+                let (line, problem) = (brief(line), clipped(problem, 200));
+                doubt = doubt.or(Some(format!("the checker printed `{line}`: {problem}")));
+            }
+        }
+    }
+    let mut outcome = breaks.or_doubt(doubt);
+    if let Outcome::Broken(first) = &mut outcome {
+        first.also.truncate(MOST_SYMPTOMS - 1);
+    }
+    outcome
+}
+
+fn read(line: &str, length: usize) -> Result<Outcome, String> {
+    Ok(match serde_json::from_str(line).map_err(|error| error.to_string())? {
+        Answer::Holds {} => Outcome::Holds,
+        Answer::Unknown { reason } => Outcome::Unknown(clipped(reason, 400)),
+        Answer::Broken { symptom, .. } if symptom.trim().is_empty() => {
+            return Err("a break needs a symptom".into());
+        }
+        Answer::Broken { symptom, detail, mut lines } => {
+            if let Some(line) = lines.iter().find(|line| !(1..=length).contains(line)) {
+                return Err(format!("the history has lines 1 to {length}, and no line {line}"));
+            }
+            lines.sort_unstable();
+            lines.dedup();
+            Outcome::Broken(Break {
+                detail: clipped(if detail.is_empty() { &symptom } else { &detail }, 400),
+                symptom: template(&symptom),
+                events: lines.iter().take(MOST_CITED).map(|line| line - 1).collect(),
+                also: Vec::new(),
+            })
+        }
+    })
+}

@@ -1,0 +1,51 @@
+//! Reads are at most so stale: the history is linearizable once each read may have begun earlier.
+
+use faultgate_corpus::VirtualTime;
+use faultgate_corpus::history::Run;
+use faultgate_corpus::record::Outcome;
+
+use crate::operation::{Malformed, Operation, time};
+use crate::{Model, linear};
+
+pub(crate) fn check(
+    operations: &[Operation],
+    run: &Run,
+    bound: VirtualTime,
+    steps: u64,
+) -> Result<Outcome, Malformed> {
+    // Each line's time, and then its place. A read that moves goes before the lines of its instant.
+    let mut lines = Vec::new();
+    for operation in operations {
+        let began = time(&run.history, operation.invoked)?;
+        let moves = operation.is_read();
+        lines.push((if moves { began - bound } else { began }, !moves, operation.invoked));
+        if operation.completed != operation.invoked {
+            lines.push((time(&run.history, operation.completed)?, true, operation.completed));
+        }
+    }
+    lines.sort_unstable();
+    let original = |place: usize| lines[place].2;
+    let mut places = vec![0; run.history.len()];
+    (0..lines.len()).for_each(|place| places[original(place)] = place);
+    let mut moved = operations.to_vec();
+    for operation in &mut moved {
+        (operation.invoked, operation.completed) =
+            (places[operation.invoked], places[operation.completed]);
+    }
+    moved.sort_by_key(|operation| operation.invoked);
+
+    let outcome = linear::check(&moved, Model::KeyValue, steps)
+        .map_err(|malformed| Malformed { event: original(malformed.event), ..malformed })?;
+    Ok(match outcome {
+        Outcome::Broken(mut broken) => {
+            broken.events.iter_mut().for_each(|event| *event = original(*event));
+            broken.events.sort_unstable();
+            broken.detail += &format!(", though reads may be {bound} old");
+            Outcome::Broken(broken)
+        }
+        Outcome::Holds if !operations.iter().any(|op| op.is_read() && op.is_ok()) => {
+            Outcome::Unknown("no read was acknowledged".into())
+        }
+        outcome => outcome,
+    })
+}

@@ -1,0 +1,201 @@
+//! A stream keeps each message once, at one place, and hands them out in that order.
+//!
+//! Sequence numbers need not be dense, so a gap is a message that something else shows to exist.
+
+use std::collections::BTreeMap;
+
+use faultgate_corpus::record::Outcome;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::Value;
+
+use crate::budget::{Budget, Exhausted};
+use crate::operation::{Breaks, Malformed, Operation, by_key, unread};
+use crate::text::brief;
+
+/// A sequence number and its message.
+type Entry<'a> = (u64, &'a str);
+
+/// An acknowledged operation, and the entries that it shows to be in the stream.
+struct Sighting<'a> {
+    by: Operation<'a>,
+    entries: Vec<Entry<'a>>,
+}
+
+struct Stream<'a> {
+    publishes: FxHashMap<&'a str, Operation<'a>>,
+    /// In the order of their completions.
+    sightings: Vec<Sighting<'a>>,
+}
+
+pub(crate) fn check(operations: &[Operation], steps: u64) -> Result<Outcome, Malformed> {
+    let (mut budget, mut breaks) = (Budget::new(steps), Breaks::default());
+    let acknowledged = |op: &Operation| op.f == "publish" && op.is_ok();
+    let mut doubt =
+        (!operations.iter().any(acknowledged)).then(|| "no publish was acknowledged".into());
+    for operations in by_key(operations) {
+        if let Err(exhausted) = Stream::of(&operations)?.check(&mut budget, &mut breaks) {
+            return Ok(breaks.or_doubt(Some(exhausted.to_string())));
+        }
+        if operations.iter().any(acknowledged) {
+            doubt = doubt.or_else(|| unread(&operations, "publish", "consume"));
+        }
+    }
+    Ok(breaks.or_doubt(doubt))
+}
+
+fn entry(value: &Value) -> Option<Entry<'_>> {
+    match value.as_array()?.as_slice() {
+        [sequence, message] => Some((sequence.as_u64()?, message.as_str()?)),
+        _ => None,
+    }
+}
+
+fn shown((sequence, message): Entry) -> String {
+    format!("\"{}\" at {sequence}", brief(message))
+}
+
+fn named(operation: Operation) -> String {
+    format!("process {}'s {}", operation.process, operation.f)
+}
+
+impl<'a> Stream<'a> {
+    fn of(operations: &[Operation<'a>]) -> Result<Self, Malformed> {
+        let (mut publishes, mut sightings) = (FxHashMap::default(), Vec::new());
+        for &by in operations {
+            let (entries, form) = if by.f == "publish" {
+                let message = by.argument.as_str().filter(|it| publishes.insert(*it, by).is_none());
+                let unique = "`publish` needs a string that is unique in the stream";
+                let message = message.ok_or_else(|| by.bad_argument(unique))?;
+                let own = entry(by.result).filter(|(_, stored)| *stored == message);
+                (own.map(|own| vec![own]), "[sequence, its message]")
+            } else {
+                let list = by.result.as_array();
+                (
+                    list.and_then(|it| it.iter().map(entry).collect()),
+                    "a list of [sequence, message]",
+                )
+            };
+            if by.is_ok() {
+                let problem = || format!("`{}` must return {form}, not {}", by.f, brief(by.result));
+                sightings.push(Sighting {
+                    by,
+                    entries: entries.ok_or_else(|| by.bad_result(problem()))?,
+                });
+            }
+        }
+        sightings.sort_by_key(|sighting| sighting.by.completed);
+        Ok(Self { publishes, sightings })
+    }
+
+    fn reads(&self) -> impl Iterator<Item = &Sighting<'a>> {
+        self.sightings.iter().filter(|sighting| sighting.by.f == "consume")
+    }
+
+    fn check(&self, budget: &mut Budget, breaks: &mut Breaks) -> Result<(), Exhausted> {
+        // Each entry, with the first operation to show it.
+        let mut known = BTreeMap::new();
+        for Sighting { by, entries } in &self.sightings {
+            budget.spend(1 + entries.len())?;
+            entries.iter().for_each(|entry| _ = known.entry(*entry).or_insert(*by));
+        }
+        // A loss also frees its sequence number and leaves gaps, which are not breaks of their own.
+        self.take_lost(&mut known, breaks);
+        for read in self.reads() {
+            budget.spend(known.len() + read.entries.len())?;
+            self.check_delivery(read, breaks);
+            check_complete(read, &known, breaks);
+        }
+        self.check_places(&known, breaks);
+        Ok(())
+    }
+
+    fn take_lost(&self, known: &mut BTreeMap<Entry<'a>, Operation<'a>>, breaks: &mut Breaks) {
+        let Some(last) = self.reads().max_by_key(|read| read.by.invoked) else { return };
+        let kept: FxHashSet<_> = last.entries.iter().map(|(_, message)| *message).collect();
+        let is_lost = |(_, message): &Entry, by: &mut Operation| {
+            by.completed < last.by.invoked
+                && !kept.contains(message)
+                && self.publishes.contains_key(message)
+        };
+        let lost: Vec<_> = known.extract_if(.., is_lost).collect();
+        if let Some(&(entry, by)) = lost.first() {
+            breaks.cite("lost message", &[by, last.by], || {
+                let (entry, count) = (shown(entry), lost.len());
+                format!("{} had {entry}, which the last consume lacks ({count} in all)", named(by))
+            });
+        }
+    }
+
+    fn check_delivery(&self, Sighting { by, entries }: &Sighting, breaks: &mut Breaks) {
+        let (mut delivered, mut highest) = (FxHashSet::default(), None);
+        for &entry in entries {
+            let got = || format!("{} got {}", named(*by), shown(entry));
+            if !delivered.insert(entry) {
+                breaks.cite("message delivered twice", &[*by], || format!("{} twice", got()));
+                continue;
+            }
+            if let Some(highest) = highest.filter(|highest| entry.0 < *highest) {
+                let detail = || format!("{} after {highest}", got());
+                breaks.cite("messages delivered out of order", &[*by], detail);
+            }
+            highest = highest.max(Some(entry.0));
+            match self.publishes.get(entry.1) {
+                Some(publish) if publish.failed() => {
+                    let detail = || format!("{}, from {publish}", got());
+                    breaks.cite("failed publish took effect", &[*publish, *by], detail);
+                }
+                Some(publish) if publish.invoked < by.completed => {}
+                _ => {
+                    let detail = || format!("{}, which nobody had published", got());
+                    breaks.cite("message never published", &[*by], detail);
+                }
+            }
+        }
+    }
+
+    fn check_places(&self, known: &BTreeMap<Entry<'a>, Operation<'a>>, breaks: &mut Breaks) {
+        let mut places = FxHashMap::default();
+        let mut previous: Option<(Entry, Operation)> = None;
+        // Of the messages at lower places, the one whose publish began last.
+        let mut latest: Option<(Entry, Operation)> = None;
+        for (&entry, &by) in known {
+            let both = |(other, seer): (Entry, Operation)| {
+                let (other, entry) = (shown(other), shown(entry));
+                format!("{} had {other}, and {} had {entry}", named(seer), named(by))
+            };
+            if let Some(first) = places.insert(entry.1, (entry, by)) {
+                breaks.cite("message stored twice", &[first.1, by], || both(first));
+                continue;
+            }
+            if let Some(rival) = previous.replace((entry, by)).filter(|(it, _)| it.0 == entry.0) {
+                breaks.cite("two messages at one sequence", &[rival.1, by], || both(rival));
+                continue;
+            }
+            if let Some((lower, publish)) = latest.filter(|(_, it)| by.completed < it.invoked) {
+                breaks.cite("messages stored out of order", &[by, publish], || {
+                    format!("{} was stored before {} was published", shown(entry), shown(lower))
+                });
+            }
+            let publish = self.publishes.get(entry.1).map(|publish| (entry, *publish));
+            latest = latest.into_iter().chain(publish).max_by_key(|(_, it)| it.invoked);
+        }
+    }
+}
+
+fn check_complete(read: &Sighting, known: &BTreeMap<Entry, Operation>, breaks: &mut Breaks) {
+    let messages: FxHashSet<_> = read.entries.iter().map(|(_, message)| *message).collect();
+    let places: FxHashSet<_> = read.entries.iter().map(|(sequence, _)| *sequence).collect();
+    let end = places.iter().copied().max();
+    for (&entry, &by) in known {
+        if messages.contains(entry.1) || places.contains(&entry.0) {
+            continue;
+        }
+        let detail =
+            || format!("{} lacks {}, which {} had", named(read.by), shown(entry), named(by));
+        if Some(entry.0) < end {
+            breaks.cite("gap in the stream", &[by, read.by], detail);
+        } else if by.completed < read.by.invoked {
+            breaks.cite("consume stopped short", &[by, read.by], detail);
+        }
+    }
+}
