@@ -1,12 +1,23 @@
 //! HTTP/1.1, and the workload for any key-value store that speaks it.
 
+mod client;
+mod route;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use self::client::Client;
 use crate::{Assignment, GuestError};
 
 #[derive(Clone, Debug, clap::Subcommand)]
-pub enum Guest {}
+pub enum Guest {
+    /// Reads, writes, compare-and-swaps and set additions on a key-value store that speaks HTTP
+    HttpRegisters(Box<store::Api>),
+}
 
 impl Guest {
-    pub async fn perform(self, _: &Assignment) -> Result<(), GuestError> {
-        match self {}
+    pub async fn perform(self, assignment: &Assignment) -> Result<(), GuestError> {
+        let Self::HttpRegisters(api) = self;
+        store::perform(&api, assignment, &mut std::io::stdout()).await
     }
 }
