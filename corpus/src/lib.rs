@@ -3,6 +3,7 @@
 //! Internal to faultgate: the stable surface is the command line and the file formats.
 
 pub mod campaign;
+pub mod config_file;
 mod digest;
 pub mod entry;
 pub mod fault;

@@ -3,6 +3,7 @@
 mod archive;
 mod cli;
 mod commands;
+mod deployed;
 mod evidence;
 mod exit;
 mod log;

@@ -14,6 +14,7 @@ use faultgate_policies::{
 };
 use serde_json::json;
 
+use crate::deployed::{self, blamed, located};
 use crate::evidence::{COVERAGE, REPORT, Signer, scenario_path, shrunk_path};
 use crate::exit::{Exit, Stop};
 
@@ -61,7 +62,8 @@ impl Summary<'_> {
         let mut lines = Vec::new();
         for (label, groups) in [("finding", &decision.findings), ("hazard", &decision.hazards)] {
             for group @ Group { invariant, count, first, detail, excuses, .. } in groups {
-                lines.push(format!("{label}: {invariant}: {}", sentence(account, group)));
+                let sentence = located(decision, sentence(account, group));
+                lines.push(format!("{label}: {invariant}: {sentence}"));
                 lines.push(format!("  {count} ×, first in {first}"));
                 lines.extend(pardon(group).map(|pardon| format!("  {pardon}")));
                 lines.push(format!("  {detail}"));
@@ -121,6 +123,7 @@ impl Summary<'_> {
                 "inherited": group.inherited,
                 "waiver": group.waiver,
                 "sentence": sentence(account, group),
+                "deployed": blamed(decision, sentence(account, group)),
                 "shrunk": shrunk_path(account, group).map(path),
                 "scenario": path(scenario_path(group.example)),
                 "trace_hash": group.trace_hash,
@@ -271,7 +274,7 @@ pub fn figure_lines(decision: &Decision, policy: &Policy) -> impl Iterator<Item 
     lines.chain([PROFILE_CAVEAT.into()])
 }
 
-/// What the verdict says nothing about.
+/// What became of the deployed keys, and what the verdict says nothing about.
 pub fn left_out(decision: &Decision, policy: &Policy) -> Vec<String> {
     let probes = match policy.probes {
         0 => "probe values left out, as this policy asks for none".into(),
@@ -286,7 +289,8 @@ pub fn left_out(decision: &Decision, policy: &Policy) -> Vec<String> {
         let kind = if *omission == Omission::Seed { "seed" } else { "finding" };
         format!("corpus entry {name} (a {kind}) left out: {why}")
     });
-    lists.into_iter().flatten().chain(entries).collect()
+    let deployed = decision.deployed.iter().flat_map(deployed::lines);
+    deployed.chain(lists.into_iter().flatten()).chain(entries).collect()
 }
 
 pub fn verdict_lines(decision: &Decision, policy: &Policy) -> Vec<String> {
@@ -304,7 +308,7 @@ pub fn terminal_text(lines: Vec<String>) -> String {
     lines.iter().map(|line| toml_file::printable(line) + "\n").collect()
 }
 
-fn listing(label: &str, items: impl IntoIterator<Item: ToString>) -> Option<String> {
+pub fn listing(label: &str, items: impl IntoIterator<Item: ToString>) -> Option<String> {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     (!items.is_empty()).then(|| format!("{label}: {}", items.join(", ")))
 }

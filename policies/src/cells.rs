@@ -67,10 +67,11 @@ impl Setting<'_> {
     }
 }
 
-/// The baseline, each pair of values of two high-impact parameters, then each single value.
+/// The baseline, each pair of values of two high-impact parameters, then each single value. A
+/// deployed key that nobody declared is in the baseline only, or many such would water U down.
 pub fn settings(campaign: &Campaign) -> impl Iterator<Item = Setting<'_>> {
     let values = || {
-        let parameters = campaign.config.iter();
+        let parameters = campaign.config.iter().filter(|(name, _)| !campaign.adds(name));
         parameters.flat_map(|(name, p)| p.ship.iter().map(move |value| ((name, value), p.impact)))
     };
     let high = move || values().filter(|(_, impact)| *impact == Impact::High).map(|(v, _)| v);

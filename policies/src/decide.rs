@@ -14,7 +14,7 @@ use crate::debt::debt;
 use crate::groups::groups;
 use crate::judge::Judge;
 use crate::ledger::{Ledger, Run};
-use crate::{Decision, Group, Inconclusive, Plan, Policy, Verdict, bound, chosen};
+use crate::{Decision, Deployment, Group, Inconclusive, Plan, Policy, Verdict, bound, chosen};
 
 /// `policy` need not be the one that made `plan`: a verifier applies its own.
 pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Record]) -> Decision {
@@ -85,6 +85,7 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
         kinds_left_out: (FaultKind::ALL.into_iter())
             .filter(|kind| declared.contains(&kind.family()) && !drawn.contains(kind))
             .collect(),
+        deployed: Deployment::of(campaign, policy.k, &tests),
         reasons: Vec::new(),
         remedies: Vec::new(),
     };

@@ -10,7 +10,7 @@ use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, VirtualTime};
 use serde::{Deserialize, Serialize};
 
-use crate::{Assurance, Cell, Debt, LeftOut, Waiver};
+use crate::{Assurance, Cell, Debt, Deployment, LeftOut, Waiver};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -72,6 +72,7 @@ pub struct Decision {
     pub families_left_out: Vec<Family>,
     /// Kinds of the declared families that are never drawn.
     pub kinds_left_out: Vec<FaultKind>,
+    pub deployed: Option<Deployment>,
     /// Why the verdict is what it is, a sentence each.
     pub reasons: Vec<String>,
     /// What would change it.

@@ -9,8 +9,8 @@ use faultgate_corpus::toml_file::suggest;
 
 use crate::ledger::{Flaw, Ledger, Run};
 use crate::{
-    Debt, Decision, Group, LeftOut, Omission, Plan, Policy, SearchFigures, Standing, Terms,
-    Unconfirmed, Verdict, bound,
+    Debt, Decision, Fate, Group, Key, LeftOut, Omission, Plan, Policy, Review, SearchFigures,
+    Standing, Terms, Unconfirmed, Verdict, bound, deployed_change,
 };
 
 /// How many items of a long list a reason or a remedy names.
@@ -37,6 +37,7 @@ impl Judge<'_> {
             // What is wanting after such a stop says nothing of the system.
             return self.want(format!("the campaign stopped at its first finding, in {last}"));
         }
+        self.deployed(&plan.terms);
         self.replays();
         self.search();
         self.goals();
@@ -113,8 +114,43 @@ impl Judge<'_> {
                 "the change edits its own gate, and no approver has signed for that: {edit}"
             ));
         }
+        self.ask_approver("undo those edits", review);
+    }
+
+    fn deployed(&mut self, terms: &Terms) {
+        let Some(deployment) = self.decision.deployed.clone() else { return };
+        let review = terms.review.as_ref();
+        let signed = |review: &Review| {
+            review.deployed == deployed_change(self.campaign)
+                && terms.approved.contains(&review.change())
+        };
+        let approved = review.is_some_and(signed);
+        for change in deployment.untested_changes().filter_map(Key::change) {
+            if approved {
+                self.decision
+                    .reasons
+                    .push(format!("{change}, and an approver has signed for that"));
+            } else {
+                self.block(change);
+            }
+        }
+        if approved || deployment.untested_changes().next().is_none() {
+            return;
+        }
+        if deployment.untested_changes().any(|key| key.fate == Fate::TooFew) {
+            self.remedy(
+                "test each changed key in more scenarios, which show its witness if it has one",
+            );
+        }
+        match review {
+            Some(review) => self.ask_approver("undo the changes that were not tested", review),
+            None => self.remedy("undo the changes that were not tested"),
+        }
+    }
+
+    fn ask_approver(&mut self, otherwise: &str, review: &Review) {
         self.remedy(format!(
-            "undo those edits, or have an approver of the base's trust file commit what this writes: \
+            "{otherwise}, or have an approver of the base's trust file commit what this writes: \
              faultgate log approve {} {} --reason TEXT --key KEY --out faultgate-approvals/{}.json",
             self.campaign.system.name,
             review.change(),

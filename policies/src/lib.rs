@@ -9,6 +9,7 @@ mod chosen;
 mod debt;
 mod decide;
 mod decision;
+mod deployment;
 mod groups;
 mod judge;
 mod ledger;
@@ -23,12 +24,13 @@ pub use cells::{Cell, MAX_CELLS};
 pub use debt::Debt;
 pub use decide::decide;
 pub use decision::{Decision, Group, Inconclusive, Replay, SearchFigures, Standing, Verdict};
+pub use deployment::{Deployment, Fate, Key};
 pub use ledger::{Flaw, findings_in, flaws};
 pub use plan::{
     Budget, LeftOut, MAX_SCENARIOS, Omission, PLAN_VERSION, Plan, PlanError, Planned, Replayed,
     Search, Searched, Unconfirmed, default_seed, plan,
 };
 pub use policy::{DebtRule, Inherited, Policy};
-pub use review::{Edit, Review, allowed_campaign, allowed_policy};
+pub use review::{Edit, Review, allowed_campaign, allowed_policy, deployed_change};
 pub use risk::{Episode, Risk, Sample, risk_at};
 pub use terms::{Base, Reach, Terms, Trial, Waiver};

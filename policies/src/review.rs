@@ -24,6 +24,15 @@ pub struct Review {
     pub edits: Vec<Edit>,
     /// Of the approvals that the base has, so that none of those serves a second time.
     pub approved_before: Option<Digest>,
+    /// Of the deployed keys that have changed. They need an approver only if they go untested.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployed: Option<Digest>,
+}
+
+pub fn deployed_change(campaign: &Campaign) -> Option<Digest> {
+    let deployed = campaign.deployed.as_ref().filter(|it| !it.before.is_empty())?;
+    let changes = deployed.before.iter().map(|(key, before)| (key, before, deployed.value(key)));
+    Some(Digest::of_json(&Vec::from_iter(changes)))
 }
 
 /// Something that the head changes, and may not by itself.
@@ -51,7 +60,8 @@ impl std::fmt::Display for Edit {
 impl Review {
     /// What an approver signs. It outlasts pushes that leave these edits as they are.
     pub fn change(&self) -> Digest {
-        Digest::of_json(&(&self.edits, self.approved_before))
+        let edits = Digest::of_json(&(&self.edits, self.approved_before));
+        self.deployed.map_or(edits, |deployed| Digest::of_json(&(edits, deployed)))
     }
 
     /// Notes each difference between what the head may have and what it has.
@@ -80,14 +90,21 @@ fn extended<T: Clone + PartialEq>(base: &[T], head: &[T]) -> Vec<T> {
 }
 
 /// The campaign that runs for a pull request that no approver has signed for. A new role or workload
-/// is no tightening: it takes draws from the others.
+/// is no tightening: it takes draws from the others. `base` has been resolved on the head's deployed files.
 pub fn allowed_campaign(base: &Campaign, head: &Campaign) -> Campaign {
     let mut own = base.clone();
     own.system.packages.clone_from(&head.system.packages);
-    own.system.files.clone_from(&head.system.files);
+    // Beside deployed files these are the harness, and could keep a deployed value from the nodes.
+    if base.deployed.is_none() {
+        own.system.files.clone_from(&head.system.files);
+    }
     for (name, new) in &head.config {
         let allowed = base.config.get(name).map_or_else(|| new.clone(), |old| parameter(old, new));
-        own.config.insert(name.clone(), allowed);
+        // Only the deployed files may move the baseline, or it would not be what is deployed.
+        let moves = |old: &Parameter| old.ship.first() != allowed.ship.first();
+        if base.deployed.is_none() || !base.config.get(name).is_some_and(moves) {
+            own.config.insert(name.clone(), allowed);
+        }
     }
     for (name, new) in &head.invariants {
         let allowed =

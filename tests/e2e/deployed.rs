@@ -1,1 +1,186 @@
 //! Campaigns that take their baseline from the files that a team deploys.
+
+use serde_json::{Value, json};
+
+use crate::service::Site;
+use crate::support::{Ran, run};
+use crate::systems::{KV, Project};
+
+/// A checkout, `origin`, and its base branch's, `base`.
+struct Team(Project);
+
+impl Team {
+    /// `target` is extended by a campaign file that only names the deployed file.
+    fn new(world: Project, name: &str, text: &str) -> Self {
+        world.trusts(&[("gate", "gate"), ("boss", "approver")]);
+        world.write("deployed", text);
+        world.make_origin();
+        world.push(
+            "main",
+            &format!(
+                "mkdir conf; mv ../deployed conf/{name}; mv faultgate.toml target.toml
+                 cp ../*.pub .; cp ../trust.toml faultgate-trust.toml
+                 printf 'extends = \"target.toml\"\\ndeployed.files = [\"conf/{name}\"]\\n' >faultgate.toml"
+            ),
+        );
+        world.shell("cp -r origin base");
+        Self(world)
+    }
+
+    fn kv() -> Self {
+        let target =
+            KV.replacen("\"process\", \"network\", \"disk\", \"clock\"]", ONLY_BLACKOUTS, 1)
+                + "[deployed]\nformat = 'properties'\noverrides = ['dir']\n";
+        Self::new(
+            Project::with_programs(&target),
+            "kv.cfg",
+            "# Ours\ndir=/srv\nsync=true\ncolour=red\n",
+        )
+    }
+
+    fn faultgate(&self, args: &str) -> Ran {
+        run(self.0.command(args).current_dir(self.0.path("origin")))
+    }
+
+    fn ci(&self, more: &str) -> Ran {
+        self.faultgate(&format!(
+            "ci --policy policy.toml --base-checkout ../base --kept ../kept --reports ../reports \
+             --out ../faultgate-out --key ../gate.key --jobs 1 {more}"
+        ))
+    }
+
+    /// The distinct places of the check's annotations, as `level path:line`.
+    fn marks(&self) -> Vec<String> {
+        let check: Value = serde_json::from_str(&self.0.read("reports/check.json")).unwrap();
+        let place = |it: &Value| {
+            format!("{} {}:{}", it["annotation_level"], it["path"], it["start_line"])
+                .replace('"', "")
+        };
+        let mut all: Vec<_> =
+            check["output"]["annotations"].as_array().unwrap().iter().map(place).collect();
+        all.dedup();
+        all
+    }
+
+    fn summary(&self) -> String {
+        self.0.read("reports/summary.md").replace('\\', "")
+    }
+
+    #[track_caller]
+    fn verifies_as(&self, verdict: &str) -> Ran {
+        let ran = self.0.faultgate("verify faultgate-out --trust trust.toml");
+        ran.exits(0).says(&format!("signed verdict: {verdict}"))
+    }
+}
+
+const ONLY_BLACKOUTS: &str =
+    "'process']\nexcept = ['crash', 'power-loss', 'pause', 'restart', 'wipe']";
+
+#[test]
+fn a_deployed_change_goes_red_at_its_line_and_its_fix_goes_green() {
+    let team = Team::kv();
+    team.0.edit("origin/conf/kv.cfg", "sync=true", "sync=false");
+    team.ci("--estimate 6").exits(1).says("`sync=false` (conf/kv.cfg:3)");
+    assert_eq!(team.marks(), ["failure conf/kv.cfg:3"]);
+    for said in
+        ["conf/kv.cfg:3: sync changed from true to false (tested)", "the harness overrode: dir"]
+    {
+        assert!(team.summary().contains(said), "{}", team.summary());
+    }
+    team.verifies_as("block");
+
+    // The list of overrides is the base's, so the value still runs.
+    team.0.edit("origin/target.toml", "['dir']", "['dir', 'sync']");
+    team.ci("--shrink 0").exits(1).says("edits its own gate").says("(conf/kv.cfg:3)");
+
+    team.0.shell(
+        "cp origin/conf/kv.cfg base/conf; cd origin; git checkout .; sed -i /colour/d conf/kv.cfg",
+    );
+    let fixed = team.ci("--json").exits(0).json();
+    let changed = |key: &&Value| !key["before"].is_null();
+    let keys = fixed["deployed"]["keys"].as_array().unwrap().iter().filter(changed);
+    let keys: Value =
+        keys.map(|it| json!([it["key"], it["before"], it["value"], it["fate"]])).collect();
+    assert_eq!(
+        keys,
+        json!([["sync", false, true, "tested"], ["colour", "red", "(unset)", "tested"]])
+    );
+    team.verifies_as("ship");
+}
+
+#[test]
+fn a_change_that_cannot_be_tested_blocks_until_it_is_approved() {
+    let team = Team::kv();
+    team.0.edit("origin/conf/kv.cfg", "/srv", "/mnt");
+    let said =
+        "conf/kv.cfg:2: dir changed from /srv to /mnt (not tested: the harness overrides it)";
+    let local = "run --policy policy.toml --base ../base --out ../out --corpus ../corpus";
+    team.faultgate(local).exits(1).says(said);
+    let blocked = team.ci("").exits(1).says(said);
+    assert_eq!(team.marks(), ["failure conf/kv.cfg:2"]);
+    team.verifies_as("block").says(said);
+
+    let command = blocked.stdout.split_once("faultgate log approve").unwrap().1.lines().next();
+    team.0.shell("mkdir origin/faultgate-approvals");
+    team.faultgate(&format!("log approve{}", command.unwrap().replace("KEY", "../boss.key")))
+        .exits(0);
+    team.ci("").exits(0).says("an approver has signed for that");
+    team.verifies_as("ship");
+    team.0.edit("origin/conf/kv.cfg", "/mnt", "/opt");
+    team.ci("").exits(1);
+}
+
+#[test]
+fn a_service_gets_the_deployed_files_and_points_at_the_line() {
+    let team = Team::kv();
+    team.0.push("faster", "sed -i s/sync=true/sync=false/ conf/kv.cfg");
+    let site = Site::beside(&team.0, "", "");
+    let mut submit = team.0.command(&format!(
+        "submit --server {} --repository team/system --policy policy.toml --base-checkout ../base \
+         --out ../out --reports ../reports --with=--shrink=0 --with=--estimate=6",
+        site.gate.url
+    ));
+    submit
+        .env("FAULTGATE_TOKEN", team.0.read("data/admin.token").trim())
+        .env("no_proxy", "127.0.0.1");
+    run(submit.current_dir(team.0.path("origin"))).exits(1).says("(conf/kv.cfg:3)");
+    assert_eq!(team.marks(), ["failure conf/kv.cfg:3"]);
+    assert!(team.summary().contains("sync changed from true to false"));
+}
+
+const ETCD: &str = r#"
+extends = "etcd"
+system.nodes = 1
+workload = { duration = "6s", operations = 150, min_acknowledged = 10 }
+faults = { families = ["process"], except = ["crash", "power-loss", "pause", "restart"], longest = "1s" }
+
+[deployed]
+format = "yaml"
+overrides = ["name", "data-dir", "wal-dir", "listen-*", "*advertise-*", "initial-cluster*", "discovery*", "logger", "log-outputs"]
+untested = ["*-transport-security:*", "cipher-suites", "tls-*", "self-signed-cert-validity", "auth-token", "force-new-cluster"]
+"#;
+
+const ETCD_YAML: &str = "# The first member.
+name: 'infra-1'
+data-dir: /var/lib/etcd
+wal-dir:
+listen-client-urls: https://192.0.2.1:2379
+heartbeat-interval: 50
+election-timeout: 500
+quota-backend-bytes: 123456789
+client-transport-security:
+  cert-file: /etc/etcd/server.crt
+log-outputs: [stderr]
+";
+
+#[test]
+fn etcd_runs_its_yaml_and_loses_writes_without_fsync() {
+    let team = Team::new(Project::new(ETCD), "etcd.yaml", ETCD_YAML);
+    team.0.write("origin/conf/etcd.yaml", &format!("{ETCD_YAML}unsafe-no-fsync: true\n"));
+    let ran = team.ci("--estimate 6 --cover 0 --shrink 0 --fail-fast --json").exits(1).json();
+    assert_eq!(team.marks(), ["failure conf/etcd.yaml:12"]);
+    assert!(team.summary().contains("nothing tested: client-transport-security:cert-file"));
+    let log =
+        ran["findings"][0]["scenario"].as_str().unwrap().replace("scenario.toml", "logs/n1.log");
+    assert!(team.0.read(&format!("origin/{log}")).contains("123456789"));
+}

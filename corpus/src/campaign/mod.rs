@@ -2,6 +2,7 @@
 //!
 //! These types are also the file's schema. Strings marked as templates are Jinja.
 
+mod deployed;
 mod faults;
 mod invariant;
 mod observe;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::scenario::{Configuration, Scenario};
 use crate::toml_file::{Invalid, suggest};
 use crate::{ByteSize, Digest, NodeId, Rng, VirtualTime};
+pub use deployed::*;
 pub use faults::*;
 pub use invariant::*;
 pub use observe::*;
@@ -43,6 +45,8 @@ pub struct Campaign {
     pub observe: Observe,
     pub invariants: BTreeMap<InvariantName, Invariant>,
     pub blast: Blast,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployed: Option<Deployed>,
 }
 
 impl Campaign {
@@ -114,7 +118,7 @@ pub struct Parameter {
     /// A pattern for a log line or named point without which a scenario does not test this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub witness: Option<String>,
-    /// The file's own baseline, where `--set` has pinned another value.
+    /// The file's own baseline, where `--set` or a deployed file has pinned another value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unpinned: Option<Value>,
 }
@@ -126,6 +130,19 @@ pub enum Value {
     Integer(i64),
     Float(f64),
     Text(String),
+}
+
+impl Value {
+    const UNSET: &str = "(unset)";
+
+    /// Stands for a key that is left out. Templates do not see such a parameter.
+    pub fn unset() -> Self {
+        Self::Text(Self::UNSET.into())
+    }
+
+    pub fn is_unset(&self) -> bool {
+        matches!(self, Self::Text(text) if text == Self::UNSET)
+    }
 }
 
 impl fmt::Display for Value {

@@ -23,9 +23,10 @@ pub fn run(Args { choices, shard, places }: &Args, json: bool) -> Result<Exit, S
     let policy = verdict::policy(&choices.policy)?;
     let office = Office::new(places.signer()?, places.log.keys()?, &policy, shard.is_some());
     let image = places.stage(&mut campaign, places.bin.as_deref().or(bin.as_deref()))?;
-    let recipe = choices.recipe(campaign, policy, source);
-    let session =
-        Session { base: places.base(&recipe, source)?, recipe, image, office, places, given: None };
+    let mut recipe = choices.recipe(campaign, policy, source);
+    let base = places.base(&recipe, source)?;
+    base.iter().for_each(|(base, _)| recipe.campaign.follow(base));
+    let session = Session { base, recipe, image, office, places, given: None };
     match *shard {
         Some(shard) => Ok(session.run_shard(shard)?.print(json)),
         None => Ok(session.print(&session.run(None)?, json)),

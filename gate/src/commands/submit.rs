@@ -69,11 +69,14 @@ fn submit(args: &Args) -> Result<Answer, Stop> {
     let place = |name: &str| scratch.path().join(name);
     let is_bare = faultgate_campaign::is_shipped(&args.source)
         && args.base_checkout.is_none()
-        && tracked(here).is_err();
+        && tracked(here, &[]).is_err();
     let base = args.base_checkout.as_deref();
+    // The base's campaign also reads the head's version of its deployed files.
+    let checkouts = [here].into_iter().chain(base);
+    let deployed: Vec<_> = checkouts.flat_map(|dir| deployed_files(&args.source, dir)).collect();
     let archives = [
-        (!is_bare).then(|| pack_rules(here, place("head.tar.gz"))).transpose()?,
-        base.map(|dir| pack_rules(dir, place("base.tar.gz"))).transpose()?,
+        (!is_bare).then(|| pack_rules(here, &deployed, place("head.tar.gz"))).transpose()?,
+        base.map(|dir| pack_rules(dir, &deployed, place("base.tar.gz"))).transpose()?,
         pack_binaries(args, here, args.bin.as_deref(), &place("bin"))?,
         // A base that lacks the campaign has nothing to compare with.
         base.zip(args.base_bin.as_deref())
@@ -131,10 +134,20 @@ fn submit(args: &Args) -> Result<Answer, Stop> {
     Ok(Answer { object, lines, exit })
 }
 
+/// As patterns for git. What is wrong with a campaign is for the service to say.
+fn deployed_files(source: &str, checkout: &Path) -> Vec<String> {
+    let file = checkout.join(source).display().to_string();
+    let loaded = faultgate_campaign::load(Some(&file), &Overrides::default()).ok();
+    let names = loaded.and_then(|it| it.campaign.deployed).into_iter().flat_map(|it| it.files);
+    let dir = faultgate_campaign::directory_of(source);
+    names.map(|name| format!(":(literal){}", dir.join(name).display())).collect()
+}
+
 /// Only what git tracks leaves the machine.
-fn tracked(dir: &Path) -> Result<String, Stop> {
+fn tracked(dir: &Path, more: &[String]) -> Result<String, Stop> {
+    let mut git = Command::new("git");
     let listed =
-        Command::new("git").current_dir(dir).args(["ls-files", "-z", "--"]).args(RULES).output();
+        git.current_dir(dir).args(["ls-files", "-z", "--"]).args(RULES).args(more).output();
     let listed = listed
         .ok()
         .filter(|output| output.status.success())
@@ -147,7 +160,7 @@ fn tracked(dir: &Path) -> Result<String, Stop> {
     })
 }
 
-fn pack_rules(dir: &Path, out: PathBuf) -> Result<PathBuf, Stop> {
+fn pack_rules(dir: &Path, deployed: &[String], out: PathBuf) -> Result<PathBuf, Stop> {
     let root = dir.canonicalize().map_err(Stop::bad_input)?;
     let fits = |name: &&str| {
         let real = dir.join(name).canonicalize().ok().filter(|real| real.starts_with(&root));
@@ -156,7 +169,7 @@ fn pack_rules(dir: &Path, out: PathBuf) -> Result<PathBuf, Stop> {
     };
     archive::pack_whole(
         dir,
-        tracked(dir)?.split_terminator('\0').filter(fits).map(String::from),
+        tracked(dir, deployed)?.split_terminator('\0').filter(fits).map(String::from),
         &out,
     )
     .map(|()| out)

@@ -7,12 +7,13 @@ use minijinja::value::ViaDeserialize;
 use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::{Evidence, REPORT, Signer, scenario_path, shrunk_path};
+use crate::deployed::located;
 use crate::verdict::{PROFILE_CAVEAT, figures, learned, left_out, pardon, sentence, unlearned};
 
 pub fn page(evidence: &Evidence, records_root: Digest, signer: &Signer) -> String {
     let Evidence { decision, policy, account, .. } = *evidence;
     let shown = |group: &Group| {
-        context! { group, pardon => pardon(group), sentence => sentence(account, group), shrunk => shrunk_path(account, group) }
+        context! { group, pardon => pardon(group), sentence => located(decision, sentence(account, group)), shrunk => shrunk_path(account, group) }
     };
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);

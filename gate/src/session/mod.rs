@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use self::office::Briefing;
 pub use self::office::Office;
-pub use self::options::{Choices, Places};
+pub use self::options::{Choices, Places, stage};
 pub use self::order::{Given, WorkOrder};
 pub use self::shards::{Shard, Shards};
 use crate::evidence::{self, Commit, Evidence, Overrides, Timings};

@@ -61,8 +61,21 @@ fn strategy(name: &str) -> Result<Strategy, String> {
 
 impl Choices {
     pub fn load(&self, source: Option<&str>) -> Result<Loaded, Stop> {
-        let overrides = Overrides { set: self.set.clone(), profile: self.profile.clone() };
-        faultgate_campaign::load(source, &overrides).map_err(Stop::bad_input)
+        faultgate_campaign::load(source, &self.overrides()).map_err(Stop::bad_input)
+    }
+
+    /// The base's campaign file, on this checkout's deployed files.
+    pub fn load_on_head(&self, base: &str) -> Result<Loaded, Stop> {
+        let dir = Path::new(".").join(self.directory());
+        faultgate_campaign::load_deploying(base, &self.overrides(), &dir).map_err(Stop::bad_input)
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.source.as_deref().map_or(Path::new(""), faultgate_campaign::directory_of)
+    }
+
+    fn overrides(&self) -> Overrides {
+        Overrides { set: self.set.clone(), profile: self.profile.clone() }
     }
 
     /// `source` is the file that the campaign's other profiles come from.
@@ -122,6 +135,17 @@ pub struct Places {
     pub log: log::Args,
 }
 
+/// Gives a campaign's binaries, and the campaign what they need.
+pub fn stage(campaign: &mut Campaign, bin: Option<&Path>) -> Result<Image, Stop> {
+    let image = Image::prepare(campaign, bin)?;
+    if let Some(script) = image.script().filter(|_| campaign.system.mounts.is_empty()) {
+        eprintln!("{script} is a script, so guests also see /usr");
+        campaign.system.mounts.push("/usr".into());
+        faultgate_campaign::validate(campaign).map_err(Stop::bad_input)?;
+    }
+    Ok(image)
+}
+
 impl Places {
     pub fn bundle(&self) -> &Path {
         self.out.as_deref().unwrap_or(Path::new("faultgate-out"))
@@ -152,14 +176,9 @@ impl Places {
         self.pack.as_deref().map_or(Ok(()), archive::check_out)
     }
 
-    /// Gives a campaign's binaries, and the campaign what they need.
+    /// Like [`stage`], and refuses a campaign that would show guests the key.
     pub fn stage(&self, campaign: &mut Campaign, bin: Option<&Path>) -> Result<Image, Stop> {
-        let image = Image::prepare(campaign, bin)?;
-        if let Some(script) = image.script().filter(|_| campaign.system.mounts.is_empty()) {
-            eprintln!("{script} is a script, so guests also see /usr");
-            campaign.system.mounts.push("/usr".into());
-            faultgate_campaign::validate(campaign).map_err(Stop::bad_input)?;
-        }
+        let image = stage(campaign, bin)?;
         let key = self.key.as_deref().map(crate::commands::digest_of).transpose()?;
         if let Some(subject) = image.subjects.iter().find(|subject| Some(subject.sha256) == key) {
             return Err(Stop::bad_input(format!(

@@ -47,7 +47,10 @@ impl Session<'_> {
             let attempt = attempt.seal(signer, evidence::artifacts(&image.subjects));
             // What depends on the base, or on an approver, is decided anew each time.
             let stands_alone = recipe.policy.convergence_debt.is_none()
-                && recipe.review.as_ref().is_none_or(|review| review.edits.is_empty());
+                && recipe
+                    .review
+                    .as_ref()
+                    .is_none_or(|review| review.edits.is_empty() && review.deployed.is_none());
             let inputs = (phases.inputs(), image.faultgate, &briefing.keys, signer.key().public());
             let binaries = image.subjects.iter().filter(|subject| !subject.is_library());
             let planned = Planned {

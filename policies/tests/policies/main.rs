@@ -2,6 +2,7 @@
 
 mod choosing;
 mod deciding;
+mod deploying;
 mod planning;
 mod reviewing;
 mod terms;

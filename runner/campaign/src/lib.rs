@@ -26,7 +26,9 @@ pub use exec::{Exec, Executed, exec};
 pub use exposure::system_software;
 pub use faultgate_sim::{Abort, Confinement, ExitStatus, Mount, Stream};
 pub use fetch::{Fetched, fetch};
-pub use file::{Build, Loaded, Overrides, is_shipped, load, validate, variants};
+pub use file::{
+    Build, Loaded, Overrides, directory_of, is_shipped, load, load_deploying, validate, variants,
+};
 pub use fingerprint::{fingerprint, machine_fingerprint};
 pub use image::{Image, Machine, Runtime, binaries_in};
 pub use phases::{Account, Coverage, Halt, Order, Outcome, Part, Phases, Report};

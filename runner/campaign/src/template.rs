@@ -28,15 +28,36 @@ pub struct Launch {
     pub files: BTreeMap<String, String>,
 }
 
-/// How `node` starts. `wiped` says that it has lost its data directory.
+/// What a node's start depends on, besides its configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Situation {
+    /// It has lost its data directory.
+    pub wiped: bool,
+    /// The directory of the binaries that it runs.
+    pub app: &'static str,
+}
+
+impl Default for Situation {
+    fn default() -> Self {
+        Self { wiped: false, app: "/app" }
+    }
+}
+
+impl From<bool> for Situation {
+    fn from(wiped: bool) -> Self {
+        Self { wiped, ..Self::default() }
+    }
+}
+
+/// How `node` starts.
 pub fn node(
     campaign: &Campaign,
     config: &Configuration,
     node: NodeId,
-    wiped: bool,
+    situation: impl Into<Situation>,
 ) -> Result<Launch, TemplateError> {
-    let system = &campaign.system;
-    let variables = variables(campaign, config, node, wiped);
+    let (system, config) = (&campaign.system, &set_in(config));
+    let variables = variables(campaign, config, node, situation.into());
     let mut roles = system.roles.iter().filter(|(_, role)| role.nodes.contains(&node));
     let mut argv = match roles.find_map(|(name, role)| Some((name, role.start.as_ref()?))) {
         Some((name, start)) => arguments(start, &variables)
@@ -46,7 +67,8 @@ pub fn node(
     };
     if let Some(flag) = &system.flag {
         let of_system = |name| campaign.config.get(name).is_some_and(|p| p.of == Owner::System);
-        for (name, value) in config.iter().filter(|(name, _)| of_system(*name)) {
+        let in_file = |name| campaign.deployed.as_ref().is_some_and(|it| it.appends(name));
+        for (name, value) in config.iter().filter(|(name, _)| of_system(*name) && !in_file(name)) {
             let flag = argument(flag, &context! { name, value, ..variables.clone() })
                 .map_err(|message| Invalid::new(&["system", "flag"], message))?;
             argv.extend(Some(flag).filter(|flag| !flag.is_empty()));
@@ -60,7 +82,9 @@ pub fn node(
         templates.iter().map(entry).collect::<Result<_, _>>()
     };
     let env = table("env", &system.env, argument)?;
-    Ok(Launch { argv, env, files: table("files", &system.files, render)? })
+    let mut files = table("files", &system.files, render)?;
+    campaign.deployed.iter().for_each(|deployed| deployed.append(config, &mut files));
+    Ok(Launch { argv, env, files })
 }
 
 /// The arguments of the workload, the probe or the rejoin command, as it concerns `node`. An
@@ -74,7 +98,11 @@ pub fn command(
     if line.is_empty() {
         return Ok(Vec::new());
     }
-    arguments(line, &variables(campaign, config, node, false))
+    arguments(line, &variables(campaign, &set_in(config), node, Situation::default()))
+}
+
+fn set_in(config: &Configuration) -> Configuration {
+    config.clone().into_iter().filter(|(_, value)| !value.is_unset()).collect()
 }
 
 /// A node's address on the virtual network.
@@ -82,7 +110,13 @@ pub(crate) fn address(node: NodeId) -> std::net::Ipv4Addr {
     [10, 0, 0, node.0 + 1].into()
 }
 
-fn variables(campaign: &Campaign, config: &Configuration, node: NodeId, wiped: bool) -> Value {
+fn variables(
+    campaign: &Campaign,
+    config: &Configuration,
+    node: NodeId,
+    situation: Situation,
+) -> Value {
+    let Situation { wiped, app } = situation;
     let address = |node: NodeId| address(node).to_string();
     context! {
         node,
@@ -93,6 +127,8 @@ fn variables(campaign: &Campaign, config: &Configuration, node: NodeId, wiped: b
         data => faultgate_sim::DATA_DIR,
         config,
         wiped,
+        app,
+        tls => campaign.faults.families.iter().any(|family| family.to_string() == "identity"),
     }
 }
 
@@ -157,7 +193,7 @@ fn explain(template: &str, error: &minijinja::Error) -> String {
         (kind, None) => kind.to_string(),
     };
     let hint = if error.kind() == ErrorKind::UndefinedError || cause.contains("undefined") {
-        "; a template knows node, index, nodes, address, addresses, data, wiped and config, \
+        "; a template knows node, index, nodes, address, addresses, data, app, tls, wiped and config, \
          as in config.name or config['name-with-dashes']"
     } else {
         ""
@@ -214,6 +250,17 @@ mod tests {
         assert_eq!(second.files["a.html"], "/data <a & {{ node }}> 10.0.0.1,10.0.0.2,10.0.0.3\n");
         assert_eq!(launch(1, true).argv[2], "--join");
         assert_eq!(launch(2, false).argv[..3], ["kv", "--arbiter", "--motto=<a & {{ node }}>"]);
+    }
+
+    #[test]
+    fn a_node_knows_its_binaries_and_whether_it_needs_tls() {
+        let mut campaign = campaign();
+        campaign.system.start = vec!["{{ app }}/kv".into(), "{{ tls }}".into()];
+        let argv = |situation: Situation| {
+            node(&campaign, &Configuration::new(), NodeId(0), situation).unwrap().argv
+        };
+        assert_eq!(argv(Situation::default()), ["/app/kv", "false"]);
+        assert_eq!(argv(Situation { wiped: false, app: "/app/previous" })[0], "/app/previous/kv");
     }
 
     #[test]

@@ -85,7 +85,7 @@ pub fn session(
     let mut recipe = choices.recipe(campaign, policy, source.as_deref());
     recipe.review = review;
     let file = choices.source.as_deref().unwrap_or(rules::CAMPAIGN);
-    let origin = Origin::read(file, base.map(|(_, loaded)| loaded.campaign));
+    let origin = Origin::read(file, choices.directory(), base.map(|(_, loaded)| loaded.campaign));
     let base = places.base(&recipe, None)?;
     Ok((Session { base, recipe, image, office, places, given: None }, origin))
 }

@@ -1,17 +1,18 @@
 //! A run's result as Markdown, JUnit XML, a GitHub check run and the outputs of a step.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::toml_file::{self, Invalid, printable};
-use faultgate_policies::{Group, Verdict};
+use faultgate_policies::{Group, Key, Verdict};
 use faultgate_service::step::Break;
 use faultgate_service::{ANNOTATIONS, SUMMARY_BYTES, clip};
 use minijinja::{Environment, UndefinedBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::deployed::{blamed, located};
 use crate::evidence::{scenario_path, shrunk_path};
 use crate::exit::{Exit, Stop};
 use crate::session::{Finished, Session};
@@ -26,12 +27,15 @@ pub struct Origin {
     /// The head's campaign file, whose lines get annotations. A shipped target has no text.
     file: String,
     text: Option<String>,
+    /// Where the names of deployed files start.
+    dir: PathBuf,
     base: Option<Campaign>,
 }
 
 impl Origin {
-    pub fn read(file: &str, base: Option<Campaign>) -> Self {
-        Self { file: file.trim_start_matches("./").into(), text: toml_file::read(file).ok(), base }
+    pub fn read(file: &str, dir: &Path, base: Option<Campaign>) -> Self {
+        let (text, dir) = (toml_file::read(file).ok(), dir.strip_prefix(".").unwrap_or(dir).into());
+        Self { file: file.trim_start_matches("./").into(), text, dir, base }
     }
 }
 
@@ -129,20 +133,18 @@ impl Report {
             for group in groups {
                 let blocks = !policy.pardons(group) && (label == "Finding" || policy.hazards_block);
                 let (path, sentence) = (shrunk_path(account, group), sentence(account, group));
+                let (message, keys) =
+                    (format!("{}: {sentence}", group.invariant), blamed(decision, sentence));
+                keys.iter().for_each(|key| report.annotate_key(file, key, blocks, &message));
                 for name in suspects(session, finished, group, base) {
-                    report.annotate(
-                        file,
-                        &["config", name, "ship"],
-                        blocks,
-                        format!("{}: {sentence}", group.invariant),
-                    );
+                    report.annotate(file, &["config", name, "ship"], blocks, &message);
                 }
                 report.breaks.push(Break {
                     label: label.into(),
                     blocks,
                     invariant: group.invariant.clone(),
                     symptom: group.symptom.clone(),
-                    sentence: sentence.into(),
+                    sentence: located(decision, sentence),
                     detail: group.detail.clone(),
                     pardon: pardon(group),
                     replay: replay(&path.unwrap_or(scenario_path(group.example))),
@@ -152,7 +154,11 @@ impl Report {
         let terms = &finished.outcome.plan.terms;
         for edit in terms.unapproved().iter().filter(|edit| edit.path[0] == "campaign") {
             let keys: Vec<_> = edit.path[1..].iter().map(String::as_str).collect();
-            report.annotate(file, &keys, true, format!("This needs an approver: {edit}"));
+            report.annotate(file, &keys, true, &format!("This needs an approver: {edit}"));
+        }
+        for key in decision.deployed.iter().flat_map(|deployed| deployed.untested_changes()) {
+            let Some(change) = key.change() else { continue };
+            report.annotate_key(file, key, decision.reasons.contains(&change), &change);
         }
         let labels = [
             (report.excused, "The policy is advisory, so this does not fail the check."),
@@ -180,17 +186,26 @@ impl Report {
     }
 
     /// At the value's line or, if the file does not have it, the nearest table's.
-    fn annotate(&mut self, file: &Origin, keys: &[&str], blocks: bool, message: String) {
+    fn annotate(&mut self, file: &Origin, keys: &[&str], blocks: bool, message: &str) {
         let Some(text) = &file.text else { return };
         let table = toml_file::parse_table("", text).ok();
         let offset = table.and_then(|table| Invalid::new(keys, "").offset_in(table.get_ref()));
         let line = 1 + text[..offset.unwrap_or(0)].matches('\n').count();
+        self.mark(file.file.clone(), line, blocks, message);
+    }
+
+    fn annotate_key(&mut self, origin: &Origin, key: &Key, blocks: bool, message: &str) {
+        let path = origin.dir.join(&key.file).display().to_string();
+        self.mark(path, key.line.unwrap_or(1), blocks, message);
+    }
+
+    fn mark(&mut self, path: String, line: usize, blocks: bool, message: &str) {
         self.annotations.extend((self.annotations.len() < ANNOTATIONS).then(|| Annotation {
-            path: file.file.clone(),
+            path,
             start_line: line,
             end_line: line,
             annotation_level: if blocks { "failure" } else { "warning" },
-            message: plain(&message),
+            message: plain(message),
         }));
     }
 
@@ -228,7 +243,8 @@ impl Report {
     }
 }
 
-/// The parameters whose value in a break's smallest case is not the baseline, or is new.
+/// The parameters whose value in a break's smallest case is not the baseline, or is new, and
+/// comes from the campaign file.
 fn suspects<'a>(
     session: &'a Session,
     finished: &Finished,
@@ -240,7 +256,10 @@ fn suspects<'a>(
         let value = &reduced.scenario.config[*name];
         let shipped =
             |base: &Campaign| base.config.get(*name).is_some_and(|old| old.ship.contains(value));
-        *value != parameter.ship[0] || base.is_some_and(|base| !shipped(base))
+        let deployed = session.recipe.campaign.deployed.as_ref().is_some_and(|deployed| {
+            deployed.keys.contains_key(*name) || deployed.before.contains_key(*name)
+        });
+        *value != parameter.ship[0] || !deployed && base.is_some_and(|base| !shipped(base))
     });
     suspect.map(|(name, _)| name.as_str()).collect()
 }

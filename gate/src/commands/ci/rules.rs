@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use faultgate_campaign::Loaded;
 use faultgate_corpus::Digest;
 use faultgate_corpus::campaign::Campaign;
-use faultgate_policies::{Policy, Review, allowed_campaign, allowed_policy};
+use faultgate_policies::{Policy, Review, allowed_campaign, allowed_policy, deployed_change};
 
 use super::{Args, corpus};
 use crate::commands::log::write::{read_envelope, submit};
@@ -88,8 +88,11 @@ impl Rules {
         let trust = within(checkout, args.places.log.trust.as_deref().unwrap_or(Path::new(TRUST)))?;
         let keys = if trust.exists() { Keys::read(&trust)? } else { Keys::any() };
         log_statements(args, (&keys, args.doubts_base), &within(checkout, &args.approvals)?)?;
-        let (campaign, mut policy) =
-            (allowed_campaign(base, &self.campaign), allowed_policy(&base_policy, &self.policy));
+        // If the base cannot take the head's deployed files, what differs in them shows as edits.
+        let on_head = base.deployed.as_ref().and_then(|_| args.choices.load_on_head(file).ok());
+        let ruling = on_head.as_ref().map_or(base, |loaded| &loaded.campaign);
+        let (mut campaign, mut policy) =
+            (allowed_campaign(ruling, &self.campaign), allowed_policy(&base_policy, &self.policy));
         policy.name.clone_from(&self.policy.name);
 
         let approval =
@@ -97,8 +100,11 @@ impl Rules {
         let merged: BTreeSet<_> =
             statements(&within(checkout, &args.approvals)?).filter_map(approval).collect();
         let approved_before = Some(Digest::of_json(&merged));
-        let mut review = Review { base_has_campaign: true, edits: Vec::new(), approved_before };
+        let mut review = Review { base_has_campaign: true, approved_before, ..Review::default() };
         review.compare(&["campaign"], &campaign, &self.campaign);
+        campaign.follow(base);
+        self.campaign.follow(base);
+        review.deployed = deployed_change(&self.campaign);
         if bin.is_some() && !has_binaries {
             review.compare(&["campaign", "system", "bin"], &"its own binaries", &"the packages'");
         }

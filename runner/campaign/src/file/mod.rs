@@ -1,6 +1,7 @@
 //! From a campaign file, the files that it extends and the command line to a resolved campaign.
 
 mod claims;
+mod deployed;
 mod faults;
 mod framing;
 mod merge;
@@ -13,7 +14,7 @@ mod system;
 mod tests;
 mod validate;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use faultgate_corpus::campaign::{CAMPAIGN_VERSION, Campaign, Faults, Workload};
 use faultgate_corpus::toml_file::{FileError, Invalid};
@@ -44,7 +45,24 @@ pub struct Build {
 
 /// Resolves and validates a shipped target, a file or, by default, `./faultgate.toml`.
 pub fn load(source: Option<&str>, overrides: &Overrides) -> Result<Loaded, FileError> {
-    resolve(source, overrides).map(|(loaded, _)| loaded)
+    resolve(source, overrides, None).map(|(loaded, _)| loaded)
+}
+
+/// Like [`load`], with the deployed files of another checkout, whose campaign file is in `dir`.
+pub fn load_deploying(
+    source: &str,
+    overrides: &Overrides,
+    dir: &Path,
+) -> Result<Loaded, FileError> {
+    resolve(Some(source), overrides, Some(dir)).map(|(loaded, _)| loaded)
+}
+
+/// The directory that the names of a campaign's deployed files start from, as `source` spells it.
+pub fn directory_of(source: &str) -> &Path {
+    match Path::new(source) {
+        dir if dir.is_dir() && !is_shipped(source) => dir,
+        file => file.parent().unwrap_or(file),
+    }
 }
 
 /// Whether a source names a shipped target, and not a file.
@@ -54,7 +72,9 @@ pub fn is_shipped(source: &str) -> bool {
 
 /// All that a campaign file can run: itself, and each valid profile that it declares.
 pub fn variants(source: Option<&str>) -> Vec<Campaign> {
-    let Ok((plain, profiles)) = resolve(source, &Overrides::default()) else { return Vec::new() };
+    let Ok((plain, profiles)) = resolve(source, &Overrides::default(), None) else {
+        return Vec::new();
+    };
     let under = |name| load(source, &Overrides { set: Vec::new(), profile: Some(name) }).ok();
     let all = [plain].into_iter().chain(profiles.into_iter().filter_map(under));
     all.map(|loaded| loaded.campaign).collect()
@@ -64,6 +84,7 @@ pub fn variants(source: Option<&str>) -> Vec<Campaign> {
 fn resolve(
     source: Option<&str>,
     overrides: &Overrides,
+    deployed_in: Option<&Path>,
 ) -> Result<(Loaded, Vec<String>), FileError> {
     let sources = Sources::read(source)?;
     let mut root = DeTable::new();
@@ -94,6 +115,7 @@ fn resolve(
     framing::leave_out_if_alone(&mut campaign);
     validate(&campaign).map_err(|invalid| sources.locate(&root, &invalid))?;
     campaign.adopt_main_workload();
+    deployed::apply(&sources, &root, deployed_in, &mut campaign)?;
     overrides.apply(family, &mut campaign)?;
     Ok((Loaded { campaign, bin, build }, declared))
 }
@@ -198,6 +220,9 @@ fn explain(message: &str) -> String {
                     memory, disk, processes and wall_per_scenario"
                 .into();
         }
+        "missing field `format`" => {
+            return "[deployed] needs a `format`: properties, yaml or directives".into();
+        }
         _ => {}
     }
     // The keys that only files have are candidates too. Each table is known by its first key.
@@ -212,8 +237,9 @@ fn explain(message: &str) -> String {
             && !message.starts_with(&format!("unknown field `{key}`"))
     });
     let extra = extra.map(|(_, key)| format!(", `{key}`")).unwrap_or_default();
-    // Only a resolved campaign has this key.
+    // Only a resolved campaign has these keys.
     let message = message.replace("`workload`, `workloads`", "`workload`");
+    let message = message.replace(", `keys`, `added`, `before`", "");
     faultgate_corpus::toml_file::explain(&format!("{message}{extra}"))
 }
 

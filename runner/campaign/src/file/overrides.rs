@@ -90,7 +90,7 @@ fn flag(name: &str, value: &str) -> String {
     format!("--set {name}={value}")
 }
 
-fn typed_like(parameter: &Parameter, text: &str) -> Result<Value, String> {
+pub(super) fn typed_like(parameter: &Parameter, text: &str) -> Result<Value, String> {
     let declared = || parameter.ship.iter().chain(&parameter.probe);
     let read_as = |like: &Value| match like {
         Value::Bool(_) => (text.parse().ok().map(Value::Bool), "true or false"),

@@ -122,6 +122,16 @@ impl Sources {
             .find(|source| (source.start..=source.start + source.text.len()).contains(&offset))
     }
 
+    /// How many `extends` lie between the first file and the one that holds `offset`.
+    pub fn depth(&self, offset: usize) -> usize {
+        self.0.iter().rposition(|source| source.start <= offset).unwrap_or(0)
+    }
+
+    /// The directory of the file that was asked for.
+    pub fn top(&self) -> &Path {
+        self.dir_of(0)
+    }
+
     pub fn at(&self, offset: usize, message: impl Display) -> FileError {
         match self.holding(offset) {
             Some(Source { name, text, start, .. }) => {

@@ -39,7 +39,7 @@ wall_per_scenario = "60s"
 "#;
 
 /// Loads the first of `files`. Errors name files without their directory.
-fn load_files(files: &[(&str, &str)], overrides: &Overrides) -> Result<Loaded, String> {
+pub(super) fn load_files(files: &[(&str, &str)], overrides: &Overrides) -> Result<Loaded, String> {
     let dir = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = dir.path().join(name);

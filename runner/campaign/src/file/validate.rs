@@ -10,7 +10,7 @@ use faultgate_corpus::toml_file::{Invalid, suggest};
 use regex::Regex;
 
 use super::overrides::WORKLOAD;
-use super::{check_version, claims, faults, reach, system};
+use super::{check_version, claims, deployed, faults, reach, system};
 
 pub const NO_INVARIANTS: &str = "there are no [invariants], so nothing would be checked; \
                                  name at least one, such as `linearizable = {}`";
@@ -29,7 +29,9 @@ pub fn validate(campaign: &Campaign) -> Checked {
     check_version(campaign.version)?;
     system::check(&campaign.system).map_err(|invalid| invalid.within(&["system"]))?;
     let message = format!("there are more than {MAX_PARAMETERS} parameters");
-    require(campaign.config.len() <= MAX_PARAMETERS, &["config"], message)?;
+    let declared = campaign.config.keys().filter(|name| !campaign.adds(name));
+    require(declared.count() <= MAX_PARAMETERS, &["config"], message)?;
+    deployed::check(campaign)?;
     for (name, parameter) in &campaign.config {
         check_parameter(name, parameter).map_err(|invalid| invalid.within(&["config", name]))?;
     }

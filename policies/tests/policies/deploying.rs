@@ -1,0 +1,66 @@
+//! Changes to deployed files.
+
+use faultgate_policies::Verdict::{Block, Ship};
+use faultgate_policies::{Review, allowed_campaign, deployed_change};
+
+use super::deciding::{Case, says};
+use super::*;
+
+fn changing(before: &str, witness: &str) -> Campaign {
+    let text = format!(
+        "{CAMPAIGN}config.size = {{ ship = [9], impact = 'low'{witness} }}
+        [deployed]
+        format = 'properties'
+        files = ['kv.cfg']
+        overrides = ['peer.*']
+        untested = ['tls']
+        added = ['size']
+        before = {{ {before} }}
+        keys.size = {{ value = 9, file = 'kv.cfg', line = 1 }}
+        keys.'peer.1' = {{ value = 'a', file = 'kv.cfg', line = 2 }}
+        keys.tls = {{ value = 'on', file = 'kv.cfg', line = 3 }}"
+    );
+    toml_file::parse("campaign", &text).unwrap()
+}
+
+#[test]
+fn only_a_changed_key_has_to_be_tested_and_added_keys_are_no_cells() {
+    for before in ["", "size = 8", "sync = false"] {
+        let decision = Case::of(changing(before, ""), None, None).decide();
+        assert_eq!((decision.verdict, decision.cells), (Ship, 64), "{before}");
+    }
+    for (before, witness, said) in [
+        ("'peer.1' = 'b'", "", "kv.cfg:2: peer.1 changed from b to a (not tested: the harness"),
+        ("'peer.2' = 'b'", "", "kv.cfg: peer.2=b was removed (not tested: the harness"),
+        ("tls = '(unset)'", "", "kv.cfg:3: tls=on was added (not tested: it does not reach"),
+        ("size = 8", ", witness = 'full'", "size changed from 8 to 9 (not tested: too few"),
+    ] {
+        let decision = Case::of(changing(before, witness), None, None).decide();
+        assert_eq!(decision.verdict, Block);
+        says(&decision.reasons, said);
+    }
+}
+
+#[test]
+fn an_approval_is_for_those_very_changes() {
+    let review =
+        |before| Review { deployed: deployed_change(&changing(before, "")), ..Review::default() };
+    let (own, other) = (review("tls = 'off'"), review("tls = 'maybe'"));
+    let mut case = Case::of(changing("tls = 'off'", ""), None, None);
+    for (review, approved, verdict) in
+        [(&own, &other, Block), (&other, &other, Block), (&own, &own, Ship)]
+    {
+        case.plan.terms.review = Some(review.clone());
+        case.plan.terms.approved = vec![approved.change()];
+        assert_eq!(case.decide().verdict, verdict);
+    }
+}
+
+#[test]
+fn the_harness_around_deployed_files_comes_from_the_base() {
+    let (base, mut head) = (changing("", ""), changing("", ""));
+    head.system.files.insert("kv.cfg".into(), "sync=true".into());
+    head.deployed.as_mut().unwrap().overrides.push("size".into());
+    head.config.get_mut("beat").unwrap().ship.reverse();
+    assert_eq!(allowed_campaign(&base, &head), base);
+}
