@@ -1,1 +1,109 @@
 //! Gating a system that is no shipped target.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{faultgate, run};
+use crate::systems::{KV, Project};
+
+const WORKFLOW: &str = ".github/workflows/faultgate.yml";
+
+#[test]
+fn init_writes_a_campaign_that_loads_and_overwrites_nothing() {
+    let project = Project::new("# mine");
+    let first = project.faultgate("init --json").exits(0).json();
+    assert_eq!(first, json!({ "written": [WORKFLOW], "kept": ["faultgate.toml"] }));
+    assert_eq!(project.read("faultgate.toml"), "# mine");
+    assert!(project.read(WORKFLOW).contains("/faultgate/action@"));
+
+    project.shell(&format!("rm faultgate.toml; echo mine >{WORKFLOW}; touch my-store"));
+    project.faultgate("init ecd").exits(2).says("did you mean `etcd`?");
+    project.faultgate("init").exits(0).says("wrote faultgate.toml");
+    assert_eq!(project.read(WORKFLOW), "mine\n");
+    project.faultgate("fetch").exits(0).says("my-store");
+
+    project.shell("rm faultgate.toml");
+    project.faultgate("init etcd").exits(0);
+    // With its parameters no longer comments, it still is the target.
+    project.write("faultgate.toml", &project.read("faultgate.toml").replace("# \"", "\""));
+    let digest =
+        |source| project.faultgate(&format!("fetch --json {source}")).json()["campaign"].take();
+    assert!(project.read("faultgate.toml").contains("\n\"pre-vote\".ship"));
+    assert_eq!(digest("faultgate.toml").as_str().unwrap(), digest("etcd"));
+}
+
+/// The small system, whose nodes first run these statements.
+fn preceded_by(statements: &str) -> Project {
+    let campaign = KV
+        .replace("binaries = [", "binaries = [\"first\", ")
+        .replace("start = [", "start = [\"first\", ");
+    let project = Project::with_programs(&campaign);
+    project.write(
+        "first.c",
+        &format!(
+            "#include <immintrin.h>\n#include <stdio.h>\n#include <sys/syscall.h>\n#include <unistd.h>
+             int main(int argc, char **argv) {{ {statements} return execvp(argv[1], argv + 1); }}"
+        ),
+    );
+    project.shell("gcc -static -mrdrnd -o first first.c");
+    project
+}
+
+#[track_caller]
+fn failure(project: &Project) -> (String, String) {
+    let checks = project.faultgate("doctor faultgate.toml --json").exits(1).json()["checks"].take();
+    let failed = checks.as_array().unwrap().iter().find(|check| check["ok"] == false).unwrap();
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    (text(&failed["name"]), text(&failed["found"]))
+}
+
+#[test]
+fn doctor_passes_a_sound_system_and_names_what_is_wrong_with_others() {
+    let project = Project::with_programs(KV);
+    project.faultgate("doctor faultgate.toml").exits(0).says("24 of 24").says("came again alike");
+    project.faultgate("doctor faultgate.toml --faults").exits(0);
+    project.edit("faultgate.toml", "ship = [\"none\"]", "ship = [\"stale-read\"]");
+    assert_eq!(failure(&project).0, "invariants");
+    project.edit("faultgate.toml", "ship = [\"stale-read\"]", "ship = [\"dies-at-boot\"]");
+    assert!(failure(&project).1.contains("the licence has expired"));
+
+    let (check, found) = failure(&preceded_by("syscall(SYS_tuxcall);"));
+    assert!(check == "boot" && found.contains("184"), "{found}");
+    let (_, found) = failure(&preceded_by("if (syscall(SYS_socket, 16, 3, 0) < 0) return 1;"));
+    assert!(found.contains("no IPv6 or netlink, and one asked for such a socket at "), "{found}");
+    let draws =
+        "unsigned long long n; _rdrand64_step(&n); fprintf(stderr, \"drew %020llu\\n\", n);";
+    let (check, found) = failure(&preceded_by(draws));
+    assert!(check == "repeat" && found.matches("\"drew ").count() == 2, "{found}");
+}
+
+/// Runs the page's `sh` blocks in order, with each `toml` block as `faultgate.toml`.
+#[test]
+fn the_tutorial_leads_to_a_gate() {
+    let (page, dir) = (include_str!("../../docs/tutorial.md"), tempfile::tempdir().unwrap());
+    let bin = Path::new(env!("CARGO_BIN_EXE_faultgate")).parent().unwrap();
+    let (mut lines, mut said) = (0, String::new());
+    for block in page.split("```").skip(1).step_by(2) {
+        let (language, text) = block.split_once('\n').unwrap();
+        match language {
+            "toml" => std::fs::write(dir.path().join("faultgate.toml"), text).unwrap(),
+            "sh" => {
+                let (plain, mut shell) = (faultgate(dir.path()), Command::new("sh"));
+                shell.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+                shell.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
+                said += &run(shell.args(["-ec", text]).current_dir(&dir)).exits(0).stdout;
+            }
+            _ => continue,
+        }
+        lines += text.lines().count();
+    }
+    assert!(lines < 60, "{lines} lines");
+    assert!(said.contains("came again alike") && said.contains("verdict: ship"), "{said}");
+    assert!(
+        said.contains("`proxy_next_upstream=error`") && said.contains("verdict: block"),
+        "{said}"
+    );
+    assert!(dir.path().join(WORKFLOW).is_file());
+}

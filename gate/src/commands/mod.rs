@@ -8,6 +8,7 @@ mod doctor;
 mod exec;
 mod fetch;
 mod guest;
+mod init;
 mod keygen;
 mod log;
 mod merge;
@@ -57,8 +58,10 @@ pub enum Command {
     Shrink(shrink::Args),
     /// List and tend the scenarios that every campaign runs first
     Corpus(corpus::Args),
-    /// Test whether this machine can run campaigns
-    Doctor,
+    /// Write a commented campaign file, and a workflow that gates pull requests
+    Init(init::Args),
+    /// Test whether this machine can run campaigns, or whether a system runs and repeats
+    Doctor(doctor::Args),
     /// Run one program under the supervisor
     Exec(exec::Args),
     /// Unpack a campaign's packages into the cache, and print where its binaries are
@@ -101,7 +104,8 @@ impl Command {
             Self::Corpus(args) => corpus::run(args).map(|answer| answer.print(json)),
             Self::Log(args) => log::run(args).map(|answer| answer.print(json)),
             Self::Config(args) => config::run(args).map(|answer| answer.print(json)),
-            Self::Doctor => doctor::run(json),
+            Self::Init(args) => init::run(&args).map(|answer| answer.print(json)),
+            Self::Doctor(args) => doctor::run(&args, json),
             Self::Worker => worker::run(),
             Self::Exec(args) => exec::run(args, json),
             Self::Fetch(args) => fetch::run(args, json),

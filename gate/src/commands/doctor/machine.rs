@@ -1,49 +1,21 @@
-//! `faultgate doctor`: whether this machine can run campaigns, and the remedy where it cannot.
+//! Whether this machine can run campaigns, and the remedy where it cannot.
 
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use serde::Serialize;
-
-use crate::exit::{Exit, Stop};
+use super::{Check, check};
 
 const OLDEST_KERNEL: (u32, u32) = (5, 12);
 const IN_A_CONTAINER: &str = "in Docker, add `--security-opt seccomp=unconfined --security-opt \
     apparmor=unconfined --security-opt systempaths=unconfined`; elsewhere, fix the settings above";
 
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    ok: bool,
-    found: String,
-    remedy: Option<String>,
-}
-
-fn check(
-    name: &'static str,
-    ok: bool,
-    found: impl Into<String>,
-    remedy: impl Into<String>,
-) -> Check {
-    Check { name, ok, found: found.into(), remedy: (!ok).then(|| remedy.into()) }
-}
-
-pub fn run(json: bool) -> Result<Exit, Stop> {
+pub fn checks() -> Vec<Check> {
     let trial = trial();
     // Root, or a profile made for faultgate, gets past settings that stop others.
     let mut checks = settings(Path::new("/proc/sys"), trial.ok);
     checks.push(trial);
-    let ok = checks.iter().all(|check| check.ok);
-    if json {
-        println!("{}", serde_json::json!({ "ok": ok, "checks": checks }));
-    } else {
-        for Check { name, ok, found, remedy } in &checks {
-            println!("{:7} {name}: {found}", if *ok { "ok" } else { "missing" });
-            remedy.iter().for_each(|remedy| println!("        remedy: {remedy}"));
-        }
-    }
-    Ok(if ok { Exit::PASS } else { Exit::FAIL })
+    checks
 }
 
 fn settings(sysctl: &Path, trial_passed: bool) -> Vec<Check> {

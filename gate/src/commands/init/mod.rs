@@ -1,0 +1,64 @@
+//! `faultgate init`: a first campaign file, and a workflow that gates pull requests with it.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use faultgate_campaign::Overrides;
+use serde_json::json;
+
+use super::Answer;
+use crate::exit::Stop;
+
+const CAMPAIGN: &str = "faultgate.toml";
+const WORKFLOW: &str = ".github/workflows/faultgate.yml";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The shipped target to extend [default: describe a system of your own]
+    target: Option<String>,
+}
+
+pub fn run(args: &Args) -> Result<Answer, Stop> {
+    let campaign = match &args.target {
+        Some(target) => extending(target)?,
+        None => include_str!("own.toml").into(),
+    };
+    let (mut written, mut kept, mut lines) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, text, next) in [
+        (CAMPAIGN, &*campaign, "edit it, and try it with `faultgate doctor faultgate.toml`"),
+        (WORKFLOW, include_str!("workflow.yml"), "replace OWNER, and require the job `gate`"),
+    ] {
+        if create(Path::new(name), text).map_err(|why| Stop::bad_input(format!("{name}: {why}")))? {
+            written.push(name);
+            lines.push(format!("wrote {name}: {next}"));
+        } else {
+            kept.push(name);
+            lines.push(format!("kept {name}, which exists"));
+        }
+    }
+    Ok(Answer::new(json!({ "written": written, "kept": kept }), lines))
+}
+
+fn extending(target: &str) -> Result<String, Stop> {
+    let loaded = faultgate_campaign::load(Some(target), &Overrides::default());
+    let campaign = loaded.map_err(Stop::bad_input)?.campaign;
+    if !faultgate_campaign::is_shipped(target) {
+        return Err(Stop::bad_input(format!("{target} is a file, and no shipped target")));
+    }
+    let parameters = campaign
+        .config
+        .iter()
+        .map(|(name, parameter)| format!("# {}.ship = {}\n", json!(name), json!(parameter.ship)));
+    let text = include_str!("extending.toml").replace("TARGET", target);
+    Ok(text + &parameters.collect::<String>())
+}
+
+/// False if something has that name, even a link that leads nowhere.
+fn create(path: &Path, text: &str) -> io::Result<bool> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match File::create_new(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        file => file?.write_all(text.as_bytes()).map(|()| true),
+    }
+}
