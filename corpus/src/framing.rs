@@ -44,6 +44,8 @@ pub enum Framing {
     LengthPrefixed,
     Grpc,
     EtcdRaft,
+    Zab,
+    ZabElection,
 }
 
 crate::text_form::display_as_in_files!(Framing);

@@ -11,6 +11,7 @@ mod plain;
 mod protobuf;
 #[cfg(test)]
 mod tests;
+mod zab;
 
 use std::any::Any;
 use std::rc::Rc;
@@ -23,6 +24,7 @@ use etcd::EtcdRaft;
 use grpc::Grpc;
 use place::Place;
 use plain::Plain;
+use zab::Zab;
 
 /// From a longer message on, its sender's bytes on that connection pass untouched.
 const MAX_MESSAGE: usize = 16 << 20;
@@ -39,6 +41,7 @@ pub fn framer(declared: &framing::Framer) -> Result<NewFramer, regex::Error> {
         }
         Framing::Grpc => Box::new(move || Box::new(Grpc::new(rules.clone()))),
         Framing::EtcdRaft => Box::new(move || Box::new(EtcdRaft::new(rules.clone()))),
+        Framing::Zab | Framing::ZabElection => Box::new(move || Box::new(Zab::new(rules.clone()))),
     })
 }
 

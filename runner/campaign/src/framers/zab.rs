@@ -1,0 +1,186 @@
+//! ZooKeeper's two protocols between servers: ZAB on the quorum port, and leader election.
+
+use std::rc::Rc;
+
+use faultgate_corpus::framing::Framing;
+use faultgate_sim::{End, Ends, Fate, Framer, Message, Piece, Promise};
+
+use super::{MAX_MESSAGE, Rules, Scan, content, piece};
+
+/// By their numbers, from 1.
+const PACKETS: [&str; 19] = [
+    "REQUEST",
+    "PROPOSAL",
+    "ACK",
+    "COMMIT",
+    "PING",
+    "REVALIDATE",
+    "SYNC",
+    "INFORM",
+    "COMMITANDACTIVATE",
+    "NEWLEADER",
+    "FOLLOWERINFO",
+    "UPTODATE",
+    "DIFF",
+    "TRUNC",
+    "SNAP",
+    "OBSERVERINFO",
+    "LEADERINFO",
+    "ACKEPOCH",
+    "INFORMANDACTIVATE",
+];
+/// By the state of their sender, from 0.
+const VOTES: [&str; 4] = ["vote.LOOKING", "vote.FOLLOWING", "vote.LEADING", "vote.OBSERVING"];
+/// ZAB assumes a channel that loses and reorders nothing. A heartbeat alone carries no state.
+const HEARTBEAT: &str = "PING";
+/// A snapshot follows `SNAP`. It has no length, and ends with this.
+const SNAPSHOT_END: &[u8] = b"\0\0\0\x0aBenWasHere";
+/// The two versions that open an election connection are -65,536 and -65,535.
+const GREETING: &[u8] = b"\xff\xff\xff\xff\xff\xff\0";
+
+pub struct Zab {
+    rules: Rc<Rules>,
+    /// The start of each end's next message. None once its bytes pass untouched.
+    kept: Ends<Option<Vec<u8>>>,
+    /// While an end sends a snapshot, its last bytes that may begin [`SNAPSHOT_END`].
+    snapshot: Ends<Option<Vec<u8>>>,
+    /// Whether the last bytes that were delivered belong to no message.
+    adrift: Ends<bool>,
+}
+
+/// Reads Jute's numbers and lengths. It stops with what the bytes are, if not a whole message.
+struct Reader<'a> {
+    bytes: &'a [u8],
+    at: usize,
+}
+
+type Read<T> = Result<T, Scan<(usize, &'static str)>>;
+
+impl Reader<'_> {
+    fn skip(&mut self, length: usize) -> Read<()> {
+        self.at += length;
+        match self.at {
+            at if at > MAX_MESSAGE => Err(Scan::Foreign),
+            at if at > self.bytes.len() => Err(Scan::Unfinished),
+            _ => Ok(()),
+        }
+    }
+
+    fn int(&mut self) -> Read<i32> {
+        self.skip(4)?;
+        Ok(i32::from_be_bytes(*self.bytes[..self.at].last_chunk().expect("it has four bytes")))
+    }
+
+    /// -1 stands for null.
+    fn length(&mut self) -> Read<usize> {
+        match self.int()? {
+            length @ -1.. if length <= MAX_MESSAGE as i32 => Ok(length.max(0) as usize),
+            _ => Err(Scan::Foreign),
+        }
+    }
+
+    fn buffer(&mut self) -> Read<()> {
+        self.length().and_then(|length| self.skip(length))
+    }
+
+    fn one_of(&mut self, names: &[&'static str], first: i32) -> Read<&'static str> {
+        names.get(self.int()?.wrapping_sub(first) as usize).copied().ok_or(Scan::Foreign)
+    }
+
+    /// A type, a transaction id, data, and identities that are each two strings.
+    fn packet(&mut self) -> Read<&'static str> {
+        let kind = self.one_of(&PACKETS, 1)?;
+        self.skip(8).and_then(|()| self.buffer())?;
+        (0..2 * self.length()?).try_for_each(|_| self.buffer()).map(|()| kind)
+    }
+
+    fn vote(&mut self) -> Read<&'static str> {
+        // A version, a server's id and its address.
+        if GREETING.iter().zip(self.bytes).all(|(expected, byte)| expected == byte) {
+            return self.skip(16).and_then(|()| self.buffer()).map(|()| "hello");
+        }
+        let rest = self.length()?.checked_sub(4).ok_or(Scan::Foreign)?;
+        let kind = self.one_of(&VOTES, 0)?;
+        self.skip(rest).map(|()| kind)
+    }
+}
+
+impl Zab {
+    pub fn new(rules: Rc<Rules>) -> Self {
+        let kept = Ends([Some(Vec::new()), Some(Vec::new())]);
+        Self { rules, kept, snapshot: Ends::default(), adrift: Ends::default() }
+    }
+
+    fn scan(&self, bytes: &[u8]) -> Scan<(usize, &'static str)> {
+        let mut reader = Reader { bytes, at: 0 };
+        let read =
+            if self.rules.declared.framing == Framing::Zab { Reader::packet } else { Reader::vote };
+        read(&mut reader).map_or_else(|short| short, |kind| Scan::Whole((reader.at, kind)))
+    }
+
+    fn describe(&self, kind: &str) -> Message {
+        let mut message = self.rules.describe(kind, None);
+        if kind != HEARTBEAT && !VOTES.contains(&kind) {
+            message.promise = Promise::Reliable;
+        }
+        message
+    }
+
+    /// How many of these bytes belong to a snapshot.
+    fn snapshot_part(&mut self, from: End, bytes: &[u8]) -> usize {
+        let Some(before) = self.snapshot[from].take() else { return 0 };
+        let all = [&before, bytes].concat();
+        if let Some(at) = all.windows(SNAPSHOT_END.len()).position(|it| it == SNAPSHOT_END) {
+            return at + SNAPSHOT_END.len() - before.len();
+        }
+        self.snapshot[from] =
+            Some(all[all.len().saturating_sub(SNAPSHOT_END.len() - 1)..].to_vec());
+        bytes.len()
+    }
+}
+
+impl Framer for Zab {
+    fn split(&mut self, from: End, bytes: &[u8]) -> Vec<Piece> {
+        let Some(mut kept) = self.kept[from].take() else {
+            return vec![piece(None, bytes.to_vec())];
+        };
+        kept.extend(bytes);
+        let (mut rest, mut pieces) = (&kept[..], Vec::new());
+        while !rest.is_empty() {
+            let (length, message) = match self.snapshot_part(from, rest) {
+                0 => match self.scan(rest) {
+                    Scan::Whole((length, kind)) => {
+                        self.snapshot[from] = (kind == "SNAP").then(Vec::new);
+                        (length, Some(self.describe(kind)))
+                    }
+                    Scan::Unfinished => break,
+                    Scan::Foreign => {
+                        pieces.push(piece(None, rest.to_vec()));
+                        return pieces;
+                    }
+                },
+                length => (length, None),
+            };
+            pieces.push(piece(message, rest[..length].to_vec()));
+            rest = &rest[length..];
+        }
+        kept.drain(..kept.len() - rest.len());
+        self.kept[from] = Some(kept);
+        pieces
+    }
+
+    fn give_up(&mut self, from: End) -> Vec<Piece> {
+        let kept = self.kept[from].take().filter(|kept| !kept.is_empty());
+        kept.into_iter().map(|kept| piece(None, kept)).collect()
+    }
+
+    fn deliver(&mut self, from: End, piece: Piece, fate: Fate, to: &mut Ends<Vec<u8>>) {
+        // Inside a snapshot, or among bytes that are not understood, a late message has no place.
+        if fate.late && self.adrift[from] {
+            return;
+        }
+        self.adrift[from] = piece.message.as_ref().is_none_or(|message| &*message.kind == "SNAP");
+        let bytes: Vec<u8> = content(piece);
+        (0..fate.copies).for_each(|_| to[from.other()].extend(&bytes));
+    }
+}
