@@ -271,3 +271,27 @@ fn etcd_shows_its_fault_handling() {
     let standard = |name: &&str| name.starts_with("runtime.") || name.starts_with("net/http.");
     assert_eq!(rig.all_functions().into_iter().find(standard), None);
 }
+
+#[test]
+fn a_jar_behaves_as_before_and_its_places_outlast_a_kill() {
+    let dir = scratch();
+    let script = "javac -g -d . \"$0\" && jar -cf guest Places.class && java -cp guest Places";
+    let mut native = Command::new("sh");
+    native.args(["-c", script]).arg(source("guests/Places.java")).current_dir(&dir);
+    let native = run(&mut native).exits(0).stdout;
+
+    let node = "exec java -XX:TieredStopAtLevel=1 -XX:-UsePerfData -cp /app/guest Places started";
+    let mut rig = Rig::of_guest(&dir.path().join("guest"), node, SHELL_CLIENT);
+    rig.campaign.observe.instrument.push("guest".into());
+    rig.map = CodeMap::of(&rig.campaign, &rig.image).unwrap();
+    let (known, log) = rig.reaches(&[], NONE);
+    assert!(log.contains(native.trim()), "{native}\n{log}");
+    let unreached = rig.functions((0..rig.map.len() as u32).filter(|place| !known.contains(place)));
+    let partly = ["Places.<init>", "Places.main", "Places.recover", "Places.sparse"];
+    assert_eq!(unreached, partly.into());
+
+    let crash = [step("1s", "n1", json!({ "kind": "crash" }))];
+    assert!(rig.functions(rig.reaches(&crash, NONE).0).contains("Places.beforeTheKill"));
+    let new = rig.run(&crash, Some(&known)).feedback.unwrap().code;
+    assert_eq!(rig.functions(new), ["Places.main", "Places.recover"].into());
+}

@@ -21,6 +21,9 @@ pub struct Observe {
     pub panic: Vec<String>,
     #[serde(default, rename = "framer", skip_serializing_if = "Vec::is_empty")]
     pub framers: Vec<Framer>,
+    /// Jars among the binaries that nodes run with a probe in each block.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instrument: Vec<String>,
     /// How much the search cares for a named point or log line, from 0 to 1000, by a pattern for
     /// the whole of it in which `*` is any text.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

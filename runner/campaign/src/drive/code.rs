@@ -6,7 +6,7 @@ use std::rc::Rc;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::feedback::Watch;
 use faultgate_corpus::scenario::Scenario;
-use faultgate_sim::{Abort, CodeFile, Sim};
+use faultgate_sim::{Abort, CodeFile, HostId, Sim};
 
 use super::Driver;
 use super::cluster::host;
@@ -20,6 +20,8 @@ pub struct Code {
     /// Until the supervisor has them.
     files: Vec<CodeFile>,
     sites: Sites,
+    /// The hosts whose probes count, and the places that they need not report.
+    probed: (Vec<HostId>, BTreeSet<u32>),
 }
 
 impl Code {
@@ -29,18 +31,28 @@ impl Code {
         watch: Option<&Watch>,
     ) -> Result<Self, Abort> {
         let mut awaited = scenario.steps.iter().filter_map(|step| step.when.awaited());
-        if watch.is_none() && awaited.all(|awaited| awaited.site.is_none()) {
+        let is_asked = watch.is_some() || awaited.any(|awaited| awaited.site.is_some());
+        if !is_asked && campaign.observe.instrument.is_empty() {
             return Ok(Self::default());
         }
         let cannot = |error: SetupError| Abort::CannotStart(error.to_string());
         let map = CodeMap::of(campaign, image).map_err(cannot)?;
         let files = map.open(watch.map(|watch| &watch.known_code)).map_err(cannot)?;
-        Ok(Self { map: Some(map).filter(|map| !map.is_empty()), files, sites: Sites::default() })
+        let probed = watch.filter(|_| !campaign.observe.instrument.is_empty());
+        let probed =
+            probed.map(|watch| (campaign.nodes().map(host).collect(), watch.known_code.clone()));
+        let map = Some(map).filter(|map| is_asked && !map.is_empty());
+        Ok(Self { map, files, sites: Sites::default(), probed: probed.unwrap_or_default() })
     }
 
     /// The places that nodes have reached, other than the known ones.
     pub fn reached(&self, sim: &Sim) -> BTreeSet<u32> {
-        sim.reached_code().iter().filter_map(|&at| self.map.as_ref()?.place(at)).collect()
+        let (Some(map), (hosts, known)) = (&self.map, &self.probed) else { return BTreeSet::new() };
+        // A guest can cut its own file short, and the search then merely learns less.
+        let marked =
+            hosts.iter().flat_map(|&host| sim.probes(host).and_then(|file| map.marked(&file)));
+        let marked = marked.flatten().filter(|place| !known.contains(place));
+        sim.reached_code().iter().filter_map(|&at| map.place(at)).chain(marked).collect()
     }
 }
 
@@ -52,6 +64,7 @@ impl Driver<'_> {
 
     /// The calls that led the thread which stands at an I/O point there, innermost first.
     pub(super) fn call_site(&mut self) -> Option<Rc<str>> {
-        self.code.sites.of(self.code.map.as_ref()?, self.sim.stack()?)
+        let map = self.code.map.as_ref().filter(|map| map.native_len() > 0)?;
+        self.code.sites.of(map, self.sim.stack()?)
     }
 }

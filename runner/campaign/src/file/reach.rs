@@ -12,6 +12,7 @@ use crate::image::FAULTGATE;
 use crate::template::{self, Launch};
 
 pub fn check(campaign: &Campaign) -> Checked {
+    check_instrumented(campaign)?;
     let baseline = campaign.baseline();
     check_renders(campaign, &baseline)?;
     let mut settings = vec![baseline.clone()];
@@ -28,6 +29,21 @@ pub fn check(campaign: &Campaign) -> Checked {
     let of_system = campaign.config.iter().filter(|(_, parameter)| parameter.of == Owner::System);
     for (name, parameter) in of_system {
         check_reaches(campaign, &settings, name, parameter)?;
+    }
+    Ok(())
+}
+
+fn check_instrumented(campaign: &Campaign) -> Checked {
+    let (jars, binaries) = (&campaign.observe.instrument, &campaign.system.binaries);
+    for (index, name) in jars.iter().enumerate() {
+        let path = ["observe", "instrument", &index.to_string()];
+        let hint = suggest(name, binaries.iter().map(String::as_str));
+        require(
+            binaries.contains(name),
+            &path,
+            format!("`{name}` is not in system.binaries; {hint}"),
+        )?;
+        require(!jars[..index].contains(name), &path, format!("`{name}` appears twice"))?;
     }
     Ok(())
 }

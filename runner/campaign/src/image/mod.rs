@@ -28,6 +28,7 @@ use root::Root;
 pub(crate) use root::SUBJECT as ROOT;
 pub use runtime::{Machine, Runtime};
 use store::Store;
+pub(crate) use store::{FILE_MODE, fix};
 
 pub(crate) const FAULTGATE: &str = "faultgate";
 /// The names in `/app` that no binary may have.
@@ -81,6 +82,16 @@ impl Image {
 
     /// The mounts and links that make up what guests see.
     pub(crate) fn view(&self, campaign: &Campaign) -> (Vec<Mount>, Vec<(PathBuf, PathBuf)>) {
+        let (mut mounts, links) = self.plain_view(campaign);
+        for jar in self.subjects.iter().filter(|it| campaign.observe.instrument.contains(&it.name))
+        {
+            let source = crate::code::instrumented(campaign, self, &jar.name);
+            mounts.push(Mount { source, target: self.paths(jar).1 });
+        }
+        (mounts, links)
+    }
+
+    fn plain_view(&self, campaign: &Campaign) -> (Vec<Mount>, Vec<(PathBuf, PathBuf)>) {
         if let Some(root) = &self.root {
             return root.view(&self.dir);
         }

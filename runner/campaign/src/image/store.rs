@@ -15,7 +15,7 @@ use super::tree::Tree;
 use crate::cache::{Context, Lock, SetupError, entries, remove_tree};
 
 /// Links share a mode, so there is only one. It also restores a bit that a download has lost.
-const FILE_MODE: u32 = 0o555;
+pub const FILE_MODE: u32 = 0o555;
 const DIR_MODE: u32 = 0o755;
 /// 2020-01-01, in seconds. Guests can read a file's time, so it must not vary.
 pub const MTIME: u64 = 1_577_836_800;
@@ -184,7 +184,7 @@ pub fn hash(path: &Path) -> io::Result<Digest> {
 }
 
 /// Leaves a file that is already right alone: another run's guests may be reading its times.
-fn fix(path: &Path, mode: u32) -> io::Result<()> {
+pub fn fix(path: &Path, mode: u32) -> io::Result<()> {
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(MTIME);
     let meta = path.metadata()?;
     if meta.mode() & 0o7777 != mode || meta.modified()? != time {
