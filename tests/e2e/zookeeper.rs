@@ -1,1 +1,49 @@
-//! The `zookeeper` target.
+//! Campaigns on Debian's ZooKeeper and Java, which `run` fetches as a root.
+
+use serde_json::json;
+
+use crate::systems::{Project, breaking};
+
+/// One configuration with short ticks, and little time, since each start of a JVM costs a second.
+const CAMPAIGN: &str = r#"
+extends = "zookeeper"
+
+[config]
+tickTime.ship = [500]
+syncLimit.ship = [5]
+snapCount.ship = [100000]
+
+[workload]
+duration = "6s"
+operations = 100
+min_acknowledged = 5
+
+[faults]
+families = ["process"]
+except = ["crash", "power-loss", "pause", "restart"]
+per_scenario = 1
+longest = "1s"
+"#;
+
+fn project() -> Project {
+    let project = Project::new(CAMPAIGN);
+    project.edit("policy.toml", "theta_p = 0.76", "theta_p = 0.96");
+    project
+}
+
+#[test]
+fn zookeeper_survives_a_blackout_and_repeats() {
+    let result = project().run("--estimate 1 --cover 0").exits(0).json();
+    assert_eq!((&result["findings"], &result["repeats_matched"]), (&json!([]), &json!(1)));
+}
+
+#[test]
+fn without_force_sync_a_blackout_loses_writes() {
+    let project = project();
+    project.edit("policy.toml", "repeats = 1", "repeats = 0");
+    let result = project
+        .run("--set forceSync=no --estimate 4 --cover 0 --shrink 0 --fail-fast")
+        .exits(1)
+        .json();
+    breaking(&result["findings"], "no_lost_write");
+}
