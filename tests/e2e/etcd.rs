@@ -3,7 +3,7 @@
 //! Traces differ between builds of faultgate and between CPUs, so no test here leans on a lucky
 //! seed: each draws only the faults that bear on its question.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::systems::{Project, breaking};
 
@@ -55,7 +55,7 @@ fn etcd_ships_with_the_same_records_on_any_number_of_jobs() {
     assert_eq!(one["records_root"].as_str().unwrap(), two["records_root"]);
 }
 
-fn blocked(args: &str) -> (Project, serde_json::Value) {
+fn blocked(args: &str) -> (Project, Value) {
     let project = Project::new(CAMPAIGN);
     project.edit("policy.toml", "repeats = 1", "repeats = 0");
     let mut result =
@@ -84,4 +84,104 @@ fn a_node_that_dies_at_boot_is_quoted() {
     std::fs::write(project.path("etcd"), "#!/bin/sh\necho 'no licence' >&2\nexit 7\n").unwrap();
     let ran = project.run("--bin .").exits(3).says("exited with status 7").says("no licence");
     assert_eq!(ran.json()["verdict"], "undecided");
+}
+
+/// Replays steps, each as (at, on, fault, lasts), on a short run of a workload.
+/// Gives the result, the history and the logs of all hosts.
+fn aimed(workload: &str, more: &str, steps: &[[&str; 4]]) -> (Value, String, String) {
+    let sizes = "workload = { duration = '8s', operations = 200, min_acknowledged = 40 }\n\
+                 blast.wall_per_scenario = '300s'";
+    let project = Project::new(&format!("extends = 'etcd'\n{sizes}\n{more}"));
+    let set = vec![("workload".into(), workload.into())];
+    let overrides = faultgate_campaign::Overrides { set, ..Default::default() };
+    let path = project.path("faultgate.toml");
+    let campaign = faultgate_campaign::load(path.to_str(), &overrides).unwrap().campaign;
+    let step = |[at, on, fault, lasts]: &[&str; 4]| {
+        format!(
+            "{{ when = {{ kind = 'time', at = '{at}' }}, on = '{on}', fault = {{ kind = {fault} }}, lasts = '{lasts}' }}"
+        )
+    };
+    let steps: Vec<_> = steps.iter().map(step).collect();
+    let rest = toml::to_string(&json!({ "config": campaign.baseline(), "campaign": campaign }));
+    let head = format!("version = 1\nseed = '1'\nsteps = [{}]", steps.join(", "));
+    project.write("s.toml", &format!("{head}\n{}", rest.unwrap()));
+    let result = project.faultgate("replay --json s.toml").json();
+    let dir = project.path(result["logs"].as_str().unwrap());
+    let logs = std::fs::read_dir(dir.join("logs")).unwrap();
+    let logs = logs.map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap()).collect();
+    (result, std::fs::read_to_string(dir.join("history.jsonl")).unwrap(), logs)
+}
+
+#[track_caller]
+fn all_hold(result: &Value) {
+    let mut outcomes = result["invariants"].as_object().unwrap().values();
+    assert!(outcomes.all(|it| it == "holds") && result["inconclusive"].is_null(), "{result:#}");
+}
+
+/// The values of the acknowledged operations `f` on keys that start with `key`.
+fn returned(history: &str, f: &str, key: &str) -> Vec<Value> {
+    let events = history.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let wanted = |event: &Value| {
+        event["type"] == "ok" && event["f"] == f && event["key"].as_str().unwrap().starts_with(key)
+    };
+    events.filter(wanted).map(|mut event| event["value"].take()).collect()
+}
+
+/// etcd-io/etcd#15271, which Debian 12's release has.
+#[test]
+fn a_watch_repeats_itself_after_a_snapshot_transfer_and_not_after_a_restart() {
+    let snapshots = "config.snapshot-count.ship = [100]";
+    let cut = ["2s", "follower", "'partition', shape = 'full'", "3s"];
+    let (result, _, logs) = aimed("watch", snapshots, &[cut]);
+    assert!(logs.contains("applied snapshot"));
+    assert_eq!(result["broken"], json!(["stream_intact"]));
+    assert_eq!(
+        result["invariants"]["stream_intact"]["broken"]["symptom"],
+        "message delivered twice"
+    );
+
+    all_hold(&aimed("watch", "", &[["2s", "follower", "'crash'", "10ms"]]).0);
+}
+
+#[test]
+fn leases_are_kept_across_a_change_of_leader_and_cut_short_by_a_fast_clock() {
+    let (result, history, _) = aimed("lease", "", &[["3s", "leader", "'crash'", "1s"]]);
+    all_hold(&result);
+    let seen = returned(&history, "held", "");
+    assert!(seen.contains(&json!(true)) && seen.contains(&json!(false)));
+    assert!(!returned(&history, "renew", "").is_empty());
+
+    let (result, ..) =
+        aimed("lease", "", &[["0s", "leader", "'clock-drift', percent = 100", "8s"]]);
+    assert_eq!(result["invariants"]["leases_honoured"]["broken"]["symptom"], "lease ended early");
+}
+
+#[test]
+fn past_revisions_are_read_until_they_are_compacted() {
+    let (result, history, _) = aimed("compaction", "", &[["3s", "follower", "'crash'", "10ms"]]);
+    all_hold(&result);
+    assert!(returned(&history, "read", "compaction").contains(&json!(true)));
+}
+
+#[test]
+fn permissions_change_and_an_operator_works_with_auth_on() {
+    // A checker is a way to run commands on the healed cluster. The removed member exits.
+    let tasks = r#"system.mounts = ['/usr']
+invariants.no_crash = false
+invariants.checker.command = ['sh', '-ec', '''
+for task in compact defragment move-leader move-leader remove; do faultgate guest etcd-admin $task n2; done
+sleep 2
+echo '{"outcome":"holds"}' ''']"#;
+    let (result, history, logs) = aimed("auth", tasks, &[["4s", "follower", "'wipe'", "1s"]]);
+    all_hold(&result);
+    let seen = returned(&history, "read", "/guarded/");
+    assert!(seen.contains(&json!(true)) && seen.contains(&Value::Null));
+    for (line, times) in [
+        ("finished scheduled compaction", 1),
+        ("finished defragment", 1),
+        ("leadership transfer finished", 2),
+        ("the member has been permanently removed", 1),
+    ] {
+        assert!(logs.matches(line).count() >= times, "{line}");
+    }
 }

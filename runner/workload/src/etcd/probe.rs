@@ -12,19 +12,18 @@ use faultgate_corpus::history::Status;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::catch_up;
+use super::Client;
 use super::proto::{STATUS, StatusResponse};
-use crate::grpc::Channel;
 use crate::output::{Log, print};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
 /// Returns only if standard output fails.
-pub async fn watch(channels: Vec<Channel>) -> io::Error {
+pub async fn watch(clients: Vec<Client>) -> io::Error {
     // One start for all, so that one wake-up serves every node.
     let start = Instant::now();
-    let watchers = (0..u8::MAX).map(NodeId).zip(channels).map(|(node, channel)| async move {
-        let mut watcher = Watcher { node, channel, led: None, log: Log::default() };
+    let watchers = (0..u8::MAX).map(NodeId).zip(clients).map(|(node, client)| async move {
+        let mut watcher = Watcher { node, client, led: None, log: Log::default() };
         let mut ticks = interval_at(start, PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
@@ -41,7 +40,7 @@ pub async fn watch(channels: Vec<Channel>) -> io::Error {
 
 struct Watcher {
     node: NodeId,
-    channel: Channel,
+    client: Client,
     /// The last term that this node certainly led.
     led: Option<u64>,
     log: Log,
@@ -51,7 +50,7 @@ impl Watcher {
     async fn look(&mut self, out: &mut impl Write) -> io::Result<()> {
         let Some(first) = self.status().await else { return Ok(()) };
         self.report(&first, out)?;
-        if leads(&first)
+        if first.leads()
             && self.led != Some(first.raft_term)
             && let Some(second) = self.confirm(&first).await
         {
@@ -65,13 +64,13 @@ impl Watcher {
     /// predecessor's for a while. A linearizable read makes it apply an entry of its own term or a
     /// later one: if the term is still the same after that, it is the one that this node led.
     async fn confirm(&mut self, first: &StatusResponse) -> Option<StatusResponse> {
-        let session = self.channel.session();
-        catch_up(&mut self.channel).await.ok()?;
+        let session = self.client.session();
+        self.client.catch_up().await.ok()?;
         let second = self.status().await?;
         // etcd reads the header's term before `leader`, and `raftTerm` after it.
         let terms = [first.header.raft_term, first.raft_term, second.raft_term];
-        let certain = self.channel.session() == session
-            && leads(&second)
+        let certain = self.client.session() == session
+            && second.leads()
             && terms == [second.raft_term; 3]
             // Catching up from a snapshot moves neither the applied index nor the term.
             && second.raft_applied_index >= first.raft_index;
@@ -79,24 +78,20 @@ impl Watcher {
     }
 
     async fn status(&mut self) -> Option<StatusResponse> {
-        let status = self.channel.call(STATUS, &()).await;
+        let status = self.client.call(STATUS, &()).await;
         status.map_err(|error| self.log.note(format_args!("{}: {error}", self.node))).ok()
     }
 
     fn report(&self, status: &StatusResponse, out: &mut impl Write) -> io::Result<()> {
         let status = Status {
             node: self.node,
-            role: Some(if leads(status) { "leader" } else { "follower" }.into()),
-            term: self.led.filter(|&term| leads(status) && term == status.raft_term),
+            role: Some(if status.leads() { "leader" } else { "follower" }.into()),
+            term: self.led.filter(|&term| status.leads() && term == status.raft_term),
             commit: Some(status.raft_index),
-            session: self.channel.session(),
+            session: self.client.session(),
         };
         print(out, &status)
     }
-}
-
-fn leads(status: &StatusResponse) -> bool {
-    status.leader != 0 && status.leader == status.header.member_id
 }
 
 #[cfg(test)]
@@ -120,8 +115,12 @@ mod tests {
             RANGE => Reply::Unavailable,
             _ => Reply::of(&statuses.next().unwrap()),
         });
-        let mut watcher =
-            Watcher { node: NodeId(0), channel: channel.await, led: None, log: Log::default() };
+        let mut watcher = Watcher {
+            node: NodeId(0),
+            client: channel.await.into(),
+            led: None,
+            log: Log::default(),
+        };
         let mut out = Vec::new();
         for _ in 0..looks {
             watcher.look(&mut out).await.unwrap();

@@ -6,6 +6,21 @@ use prost::{Message, Oneof};
 pub const RANGE: &str = "/etcdserverpb.KV/Range";
 pub const PUT: &str = "/etcdserverpb.KV/Put";
 pub const TXN: &str = "/etcdserverpb.KV/Txn";
+pub const DELETE: &str = "/etcdserverpb.KV/DeleteRange";
+pub const COMPACT: &str = "/etcdserverpb.KV/Compact";
+pub const WATCH: &str = "/etcdserverpb.Watch/Watch";
+pub const LEASE_GRANT: &str = "/etcdserverpb.Lease/LeaseGrant";
+pub const LEASE_REVOKE: &str = "/etcdserverpb.Lease/LeaseRevoke";
+pub const LEASE_KEEP_ALIVE: &str = "/etcdserverpb.Lease/LeaseKeepAlive";
+pub const DEFRAGMENT: &str = "/etcdserverpb.Maintenance/Defragment";
+pub const MOVE_LEADER: &str = "/etcdserverpb.Maintenance/MoveLeader";
+pub const AUTH_ENABLE: &str = "/etcdserverpb.Auth/AuthEnable";
+pub const AUTHENTICATE: &str = "/etcdserverpb.Auth/Authenticate";
+pub const USER_ADD: &str = "/etcdserverpb.Auth/UserAdd";
+pub const USER_GRANT_ROLE: &str = "/etcdserverpb.Auth/UserGrantRole";
+pub const ROLE_ADD: &str = "/etcdserverpb.Auth/RoleAdd";
+pub const ROLE_GRANT: &str = "/etcdserverpb.Auth/RoleGrantPermission";
+pub const ROLE_REVOKE: &str = "/etcdserverpb.Auth/RoleRevokePermission";
 pub const STATUS: &str = "/etcdserverpb.Maintenance/Status";
 pub const MEMBER_ADD: &str = "/etcdserverpb.Cluster/MemberAdd";
 pub const MEMBER_LIST: &str = "/etcdserverpb.Cluster/MemberList";
@@ -37,8 +52,36 @@ pub struct RangeRequest {
     pub key: Vec<u8>,
     #[prost(bytes, tag = "2")]
     pub range_end: Vec<u8>,
+    #[prost(int64, tag = "4")]
+    pub revision: i64,
     #[prost(bool, tag = "7")]
     pub serializable: bool,
+    #[prost(int64, tag = "10")]
+    pub min_mod_revision: i64,
+}
+
+impl RangeRequest {
+    /// With no other field set, this is also a request to delete the key.
+    pub fn key(key: &str) -> Self {
+        Self { key: key.into(), ..Self::default() }
+    }
+
+    /// `directory` ends in a slash.
+    pub fn below(directory: &str) -> Self {
+        Self { range_end: end_of(directory), ..Self::key(directory) }
+    }
+}
+
+/// The first key after all that start with `directory`, whose slash comes just before `0`.
+pub fn end_of(directory: &str) -> Vec<u8> {
+    format!("{}0", directory.trim_end_matches('/')).into()
+}
+
+/// Any response of which only the header matters.
+#[derive(Message)]
+pub struct Done {
+    #[prost(message, required, tag = "1")]
+    pub header: ResponseHeader,
 }
 
 #[derive(Message)]
@@ -55,6 +98,14 @@ pub struct PutRequest {
     pub key: Vec<u8>,
     #[prost(bytes, tag = "2")]
     pub value: Vec<u8>,
+    #[prost(int64, tag = "3")]
+    pub lease: i64,
+}
+
+impl PutRequest {
+    pub fn new(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into(), lease: 0 }
+    }
 }
 
 /// Compares for equality, which is the default.
@@ -123,6 +174,12 @@ pub struct StatusResponse {
     pub raft_applied_index: u64,
 }
 
+impl StatusResponse {
+    pub fn leads(&self) -> bool {
+        self.leader != 0 && self.leader == self.header.member_id
+    }
+}
+
 #[derive(Clone, Message)]
 pub struct Member {
     #[prost(uint64, tag = "1")]
@@ -140,8 +197,9 @@ pub struct MemberAddRequest {
     pub peer_urls: Vec<String>,
 }
 
+/// Names the member to remove, or the one to lead.
 #[derive(Message)]
-pub struct MemberRemoveRequest {
+pub struct MemberId {
     #[prost(uint64, tag = "1")]
     pub id: u64,
 }
@@ -150,4 +208,115 @@ pub struct MemberRemoveRequest {
 pub struct MemberListResponse {
     #[prost(message, repeated, tag = "2")]
     pub members: Vec<Member>,
+}
+
+#[derive(Message)]
+pub struct CompactionRequest {
+    #[prost(int64, tag = "1")]
+    pub revision: i64,
+    /// Answer only once the old revisions have left the database.
+    #[prost(bool, tag = "2")]
+    pub physical: bool,
+}
+
+#[derive(Message)]
+pub struct WatchRequest {
+    #[prost(message, required, tag = "1")]
+    pub create: WatchCreateRequest,
+}
+
+#[derive(Message)]
+pub struct WatchCreateRequest {
+    #[prost(bytes, tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub range_end: Vec<u8>,
+    #[prost(int64, tag = "3")]
+    pub start_revision: i64,
+}
+
+#[derive(Message)]
+pub struct WatchResponse {
+    #[prost(bool, tag = "4")]
+    pub canceled: bool,
+    #[prost(int64, tag = "5")]
+    pub compact_revision: i64,
+    #[prost(message, repeated, tag = "11")]
+    pub events: Vec<WatchEvent>,
+}
+
+#[derive(Message)]
+pub struct WatchEvent {
+    #[prost(message, required, tag = "2")]
+    pub kv: KeyValue,
+}
+
+#[derive(Message)]
+pub struct LeaseGrantRequest {
+    #[prost(int64, tag = "1")]
+    pub seconds: i64,
+}
+
+/// Names the lease to renew or to revoke.
+#[derive(Message)]
+pub struct LeaseId {
+    #[prost(int64, tag = "1")]
+    pub id: i64,
+}
+
+/// The answer to a grant or a renewal.
+#[derive(Message)]
+pub struct LeaseResponse {
+    #[prost(int64, tag = "2")]
+    pub id: i64,
+    /// 0 if there is no such lease.
+    #[prost(int64, tag = "3")]
+    pub seconds: i64,
+}
+
+/// Most requests of the auth service: a user and its password or role, a role alone, or a role and
+/// the key that it loses.
+#[derive(Message)]
+pub struct Named {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub with: String,
+}
+
+impl Named {
+    pub fn new(name: &str, with: &str) -> Self {
+        Self { name: name.into(), with: with.into() }
+    }
+}
+
+#[derive(Message)]
+pub struct AuthenticateResponse {
+    #[prost(string, tag = "2")]
+    pub token: String,
+}
+
+#[derive(Message)]
+pub struct RoleGrantRequest {
+    #[prost(string, tag = "1")]
+    pub role: String,
+    #[prost(message, required, tag = "2")]
+    pub permission: Permission,
+}
+
+#[derive(Message)]
+pub struct Permission {
+    #[prost(int32, tag = "1")]
+    pub access: i32,
+    #[prost(bytes, tag = "2")]
+    pub key: Vec<u8>,
+    #[prost(bytes, tag = "3")]
+    pub range_end: Vec<u8>,
+}
+
+impl RoleGrantRequest {
+    pub fn read_write(role: &str, RangeRequest { key, range_end, .. }: RangeRequest) -> Self {
+        const READ_WRITE: i32 = 2;
+        Self { role: role.into(), permission: Permission { access: READ_WRITE, key, range_end } }
+    }
 }

@@ -8,17 +8,14 @@ use serde_json::{Map, json};
 use tokio::time::sleep;
 
 use super::proto::{self, PutRequest, RangeRequest, RangeResponse, TxnRequest, TxnResponse};
-use super::{READY, catch_up};
+use super::{Client, READY, text};
 use crate::call::{BACK_OFF, CallError};
-use crate::grpc::Channel;
 use crate::output::{Log, print};
 use crate::registers::{self, Answer, Operation, Store};
 use crate::{Assignment, GuestError, Phase};
 
-const REGISTERS: &str = "/registers/";
-const SET: &str = "/set/";
-/// The first key after all that start with `SET`.
-const SET_END: &str = "/set0";
+pub const REGISTERS: &str = "/registers/";
+pub const SET: &str = "/set/";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Reads {
@@ -28,20 +25,20 @@ pub enum Reads {
 }
 
 pub async fn perform(
-    mut channels: Vec<Channel>,
+    mut clients: Vec<Client>,
     reads: Reads,
     assignment: &Assignment,
     out: &mut impl Write,
 ) -> Result<(), GuestError> {
     match assignment.phase {
-        Phase::Ready => ready(&mut channels, assignment.node).await,
-        Phase::Run => registers::run(&mut Etcd { channels, reads }, assignment, out).await?,
+        Phase::Ready => ready(&mut clients, assignment.node).await,
+        Phase::Run => registers::run(&mut Etcd { clients, reads }, assignment, out).await?,
         Phase::Final => {
-            let mut store = Etcd { channels, reads: Reads::Linearizable };
+            let mut store = Etcd { clients, reads: Reads::Linearizable };
             registers::read_back(&mut store, assignment, out).await?;
         }
         Phase::Replicas => {
-            for replica in replicas(&mut channels).await? {
+            for replica in replicas(&mut clients).await? {
                 print(out, &replica)?;
             }
         }
@@ -50,68 +47,67 @@ pub async fn perform(
 }
 
 struct Etcd {
-    channels: Vec<Channel>,
+    clients: Vec<Client>,
     reads: Reads,
 }
 
 impl Store for Etcd {
     async fn attempt(&mut self, node: NodeId, operation: &Operation) -> Result<Answer, CallError> {
-        let channel = &mut self.channels[node.index()];
+        let client = &mut self.clients[node.index()];
         let serializable = self.reads == Reads::Serializable;
-        let register = |key: &str| Vec::from([REGISTERS, key].concat());
+        let register = |key: &str| [REGISTERS, key].concat();
         match operation {
             Operation::Read { key } => {
-                let request = RangeRequest { key: register(key), range_end: vec![], serializable };
-                let found: RangeResponse = channel.call(proto::RANGE, &request).await?;
+                let request = RangeRequest { serializable, ..RangeRequest::key(&register(key)) };
+                let found = client.range(&request).await?;
                 Ok(Answer::Read(found.kvs.first().map(|pair| text(&pair.value))))
             }
-            Operation::Write { key, value } => put(channel, register(key), value).await,
+            Operation::Write { key, value } => {
+                client.put(&register(key), value).await.map(|_| Answer::Applied)
+            }
             Operation::Cas { key, expected, value } => {
-                let put = PutRequest { key: register(key), value: value.clone().into() };
+                let put = PutRequest::new(&register(key), value);
                 let request = TxnRequest {
-                    compare: vec![proto::Compare::holds(register(key), expected.as_deref())],
+                    compare: vec![proto::Compare::holds(register(key).into(), expected.as_deref())],
                     success: vec![proto::RequestOp { put }],
                 };
-                let done: TxnResponse = channel.call(proto::TXN, &request).await?;
+                let done: TxnResponse = client.call(proto::TXN, &request).await?;
                 Ok(if done.succeeded { Answer::Applied } else { Answer::Mismatch })
             }
-            Operation::Add { member } => put(channel, [SET, member].concat().into(), member).await,
+            Operation::Add { member } => {
+                client.put(&[SET, member].concat(), member).await.map(|_| Answer::Applied)
+            }
             Operation::Members => {
-                let request =
-                    RangeRequest { key: SET.into(), range_end: SET_END.into(), serializable };
-                let found: RangeResponse = channel.call(proto::RANGE, &request).await?;
+                let request = RangeRequest { serializable, ..RangeRequest::below(SET) };
+                let found = client.range(&request).await?;
                 Ok(Answer::Members(found.kvs.iter().map(|pair| text(&pair.value)).collect()))
             }
         }
     }
 }
 
-async fn put(channel: &mut Channel, key: Vec<u8>, value: &str) -> Result<Answer, CallError> {
-    channel.call::<()>(proto::PUT, &PutRequest { key, value: value.into() }).await?;
-    Ok(Answer::Applied)
-}
-
 /// Returns once each node has served a read and one has taken a write.
-async fn ready(channels: &mut [Channel], home: NodeId) {
+async fn ready(clients: &mut [Client], home: NodeId) {
     let mut log = Log::default();
-    for (node, channel) in (0..u8::MAX).map(NodeId).zip(&mut *channels) {
-        while let Err(error) = catch_up(channel).await {
+    for (node, client) in (0..u8::MAX).map(NodeId).zip(&mut *clients) {
+        while let Err(error) = client.catch_up().await {
             log.note(format_args!("{node} does not serve reads: {error}"));
             sleep(BACK_OFF).await;
         }
     }
-    while let Err(error) = put(&mut channels[home.index()], READY.into(), "").await {
+    while let Err(error) = clients[home.index()].put(READY, "").await {
         log.note(format_args!("{home} does not take writes: {error}"));
         sleep(BACK_OFF).await;
     }
 }
 
 /// All or none, so that a silent node is never mistaken for one that agrees.
-async fn replicas(channels: &mut [Channel]) -> Result<Vec<Replica>, GuestError> {
-    let everything = RangeRequest { key: vec![0], range_end: vec![0], serializable: true };
+async fn replicas(clients: &mut [Client]) -> Result<Vec<Replica>, GuestError> {
+    let everything =
+        RangeRequest { key: vec![0], range_end: vec![0], serializable: true, ..Default::default() };
     let mut replicas = Vec::new();
-    for (node, channel) in (0..u8::MAX).map(NodeId).zip(channels) {
-        let found: RangeResponse = channel
+    for (node, client) in (0..u8::MAX).map(NodeId).zip(clients) {
+        let found: RangeResponse = client
             .call(proto::RANGE, &everything)
             .await
             .map_err(|error| GuestError::NoAnswer { node, cause: error.to_string() })?;
@@ -125,11 +121,6 @@ async fn replicas(channels: &mut [Channel]) -> Result<Vec<Replica>, GuestError> 
     Ok(replicas)
 }
 
-/// Escapes, so that two different corruptions never print alike.
-fn text(bytes: &[u8]) -> String {
-    bytes.escape_ascii().to_string()
-}
-
 #[cfg(test)]
 mod tests {
     use faultgate_corpus::{Seed, VirtualTime};
@@ -139,7 +130,7 @@ mod tests {
     use crate::grpc::mock::{Reply, serve};
 
     /// Holds one key, whose value says how it was read.
-    async fn telltale() -> Channel {
+    async fn telltale() -> Client {
         serve(|method, request| match method {
             proto::RANGE => {
                 let local = RangeRequest::decode(request).unwrap().serializable;
@@ -151,22 +142,23 @@ mod tests {
             _ => Reply::of(&()),
         })
         .await
+        .into()
     }
 
-    async fn printed(phase: Phase, reads: Reads, channels: Vec<Channel>) -> (bool, String) {
+    async fn printed(phase: Phase, reads: Reads, clients: Vec<Client>) -> (bool, String) {
         let assignment = Assignment {
             phase,
             client: 0,
             clients: 1,
             node: NodeId(0),
-            nodes: vec![String::new(); channels.len()],
+            nodes: vec![String::new(); clients.len()],
             seed: Seed(1),
             operations: 30,
             duration: VirtualTime::ZERO,
             config: Default::default(),
         };
         let mut out = Vec::new();
-        let result = perform(channels, reads, &assignment, &mut out).await;
+        let result = perform(clients, reads, &assignment, &mut out).await;
         (result.is_ok(), String::from_utf8(out).unwrap())
     }
 
@@ -188,9 +180,9 @@ mod tests {
         let whole = printed(Phase::Replicas, Reads::Linearizable, vec![telltale().await]).await;
         assert_eq!(whole, (true, format!("{line}\n")));
 
-        let channels = vec![telltale().await, serve(|_, _| Reply::HangUp).await];
+        let clients = vec![telltale().await, serve(|_, _| Reply::HangUp).await.into()];
         assert_eq!(
-            printed(Phase::Replicas, Reads::Linearizable, channels).await,
+            printed(Phase::Replicas, Reads::Linearizable, clients).await,
             (false, "".into())
         );
     }
@@ -199,8 +191,9 @@ mod tests {
     async fn a_cas_is_applied_only_if_the_compare_held() {
         let cas = Operation::Cas { key: "x", expected: None, value: "c0-0".into() };
         for (succeeded, answer) in [(true, Answer::Applied), (false, Answer::Mismatch)] {
-            let channels = vec![serve(move |_, _| Reply::of(&TxnResponse { succeeded })).await];
-            let mut store = Etcd { channels, reads: Reads::Linearizable };
+            let clients =
+                vec![serve(move |_, _| Reply::of(&TxnResponse { succeeded })).await.into()];
+            let mut store = Etcd { clients, reads: Reads::Linearizable };
             assert_eq!(store.attempt(NodeId(0), &cas).await, Ok(answer));
         }
     }

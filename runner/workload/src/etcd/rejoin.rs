@@ -10,28 +10,18 @@ use std::time::Duration;
 use faultgate_corpus::NodeId;
 use tokio::time::sleep;
 
-use super::proto::{self, Member, MemberAddRequest, MemberListResponse, MemberRemoveRequest};
-use super::{PEER_PORT, catch_up};
+use super::Client;
+use super::proto::{self, Member, MemberAddRequest, MemberId, MemberListResponse};
 use crate::GuestError;
 use crate::call::CallError;
-use crate::grpc::Channel;
 use crate::output::Log;
 
 /// etcd refuses changes for five seconds after peers connect, so haste gains little.
 const RETRY: Duration = Duration::from_millis(250);
 
-pub async fn rejoin(
-    channels: Vec<Channel>,
-    hosts: &[String],
-    node: NodeId,
-) -> Result<(), GuestError> {
-    let Some(host) = hosts.get(node.index()).filter(|_| hosts.len() > 1) else {
-        let problem = format!("{node} must be one of two or more nodes; there are {}", hosts.len());
-        return Err(GuestError::Usage(problem));
-    };
-    let peers = (0..u8::MAX).map(NodeId).zip(channels).filter(|(peer, _)| *peer != node);
-    let mut rejoin =
-        Rejoin { peers: peers.collect(), url: format!("http://{host}:{PEER_PORT}"), old: None };
+/// `url` is the node's peer URL.
+pub async fn rejoin(clients: Vec<Client>, url: String, node: NodeId) -> Result<(), GuestError> {
+    let mut rejoin = Rejoin { peers: peers_of(node, clients)?, url, old: None };
     let mut log = Log::default();
     loop {
         match rejoin.round().await {
@@ -46,9 +36,16 @@ pub async fn rejoin(
     }
 }
 
+pub fn peers_of(node: NodeId, clients: Vec<Client>) -> Result<Vec<(NodeId, Client)>, GuestError> {
+    if clients.len() < 2 {
+        return Err(GuestError::Usage(format!("{node} must be one of two or more nodes")));
+    }
+    Ok((0..u8::MAX).map(NodeId).zip(clients).filter(|(peer, _)| *peer != node).collect())
+}
+
 struct Rejoin {
     /// Changes go through the first.
-    peers: Vec<(NodeId, Channel)>,
+    peers: Vec<(NodeId, Client)>,
     url: String,
     /// The members that had the URL at the first look. Even one with no name may have voted
     /// before it was wiped, and must not come back with its votes forgotten.
@@ -62,21 +59,21 @@ enum Round {
 
 impl Rejoin {
     async fn round(&mut self) -> Result<Round, String> {
-        let ((via, channel), others) = self.peers.split_first_mut().expect("there is a peer");
+        let ((via, client), others) = self.peers.split_first_mut().expect("there is a peer");
         let failed = |what: &str, error| format!("{what} through {via}: {error}");
-        let members = agreed_members(channel).await.map_err(|error| failed("listing", error))?;
+        let members = agreed_members(client).await.map_err(|error| failed("listing", error))?;
         let holder = members.iter().find(|member| member.peer_urls.contains(&self.url));
         let old = self.old.get_or_insert_with(|| holder.iter().map(|member| member.id).collect());
         match holder {
             None => {
                 let request = MemberAddRequest { peer_urls: vec![self.url.clone()] };
-                let added = channel.call::<()>(proto::MEMBER_ADD, &request).await;
+                let added = client.call::<()>(proto::MEMBER_ADD, &request).await;
                 added.map_err(|error| failed("adding", error))?;
                 Ok(Round::Changed(format!("added a member at {}", self.url)))
             }
             Some(&Member { id, ref name, .. }) if old.contains(&id) || !name.is_empty() => {
-                let request = MemberRemoveRequest { id };
-                let removed = channel.call::<()>(proto::MEMBER_REMOVE, &request).await;
+                let request = MemberId { id };
+                let removed = client.call::<()>(proto::MEMBER_REMOVE, &request).await;
                 removed.map_err(|error| failed("removing", error))?;
                 Ok(Round::Changed(format!("removed member {id:x}")))
             }
@@ -87,9 +84,9 @@ impl Rejoin {
 
 /// The joining node takes its id from whichever peer answers first. Only a peer that refuses is
 /// passed over: a silent one may wake just in time to answer from its old list.
-async fn all_know(peers: &mut [(NodeId, Channel)], id: u64) -> Result<(), String> {
-    for (peer, channel) in peers {
-        match local_members(channel).await {
+async fn all_know(peers: &mut [(NodeId, Client)], id: u64) -> Result<(), String> {
+    for (peer, client) in peers {
+        match local_members(client).await {
             Ok(members) if members.iter().any(|member| member.id == id) => {}
             Ok(_) => return Err(format!("{peer} has not applied member {id:x}")),
             Err(CallError::Refused) => {}
@@ -100,18 +97,18 @@ async fn all_know(peers: &mut [(NodeId, Channel)], id: u64) -> Result<(), String
 }
 
 /// etcd 3.4 has no linearizable member list, so a linearizable read goes before a local one.
-async fn agreed_members(channel: &mut Channel) -> Result<Vec<Member>, CallError> {
-    catch_up(channel).await?;
-    let session = channel.session();
-    let members = local_members(channel).await?;
-    if channel.session() != session {
+pub async fn agreed_members(client: &mut Client) -> Result<Vec<Member>, CallError> {
+    client.catch_up().await?;
+    let session = client.session();
+    let members = local_members(client).await?;
+    if client.session() != session {
         return Err(CallError::Unknown("the node may have restarted after the read".into()));
     }
     Ok(members)
 }
 
-async fn local_members(channel: &mut Channel) -> Result<Vec<Member>, CallError> {
-    Ok(channel.call::<MemberListResponse>(proto::MEMBER_LIST, &()).await?.members)
+async fn local_members(client: &mut Client) -> Result<Vec<Member>, CallError> {
+    Ok(client.call::<MemberListResponse>(proto::MEMBER_LIST, &()).await?.members)
 }
 
 #[cfg(test)]
@@ -149,7 +146,7 @@ mod tests {
                     self.log.push(Some(Member { id: 100, name: String::new(), peer_urls }));
                 }
                 (proto::MEMBER_REMOVE, Some(member))
-                    if member.id == MemberRemoveRequest::decode(request).unwrap().id =>
+                    if member.id == MemberId::decode(request).unwrap().id =>
                 {
                     self.log.push(None);
                 }
@@ -173,15 +170,15 @@ mod tests {
             (vec![member(3, "n3"), None, member(4, "")], false),
         ] {
             let cluster = Arc::new(Mutex::new(Cluster { log, applied: [0; 2], lossy }));
-            let mut channels = Vec::new();
+            let mut clients = Vec::new();
             for peer in 0..3 {
                 let cluster = cluster.clone();
                 let answer = move |method: &str, request: &[u8]| {
                     cluster.lock().unwrap().answer(peer, method, request)
                 };
-                channels.push(serve(answer).await);
+                clients.push(serve(answer).await.into());
             }
-            rejoin(channels, &["n1", "n2", "n3"].map(String::from), NodeId(2)).await.unwrap();
+            rejoin(clients, URL.into(), NodeId(2)).await.unwrap();
 
             let Cluster { log, applied, .. } = &*cluster.lock().unwrap();
             let fresh = log.last().unwrap().as_ref().unwrap();

@@ -1,4 +1,4 @@
-//! Unary gRPC over cleartext HTTP/2, one request at a time.
+//! gRPC over cleartext HTTP/2.
 //!
 //! A general client reconnects and resends by itself. A history needs to know whether a request
 //! left, and which connection answered it.
@@ -13,8 +13,9 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
-use h2::client::SendRequest;
+use bytes::{BufMut, Bytes, BytesMut};
+use h2::client::{ResponseFuture, SendRequest};
+use h2::{RecvStream, SendStream};
 use http::HeaderMap;
 use prost::Message;
 use tokio::net::TcpStream;
@@ -32,17 +33,23 @@ pub struct Channel {
     timeout: Duration,
     connection: Option<Connection>,
     session: u64,
+    /// A header for every request.
+    pub metadata: Option<(&'static str, String)>,
 }
 
 impl Channel {
     /// Connects at the first call.
     pub fn new(address: SocketAddr, timeout: Duration) -> Self {
-        Self { address, timeout, connection: None, session: 0 }
+        Self { address, timeout, connection: None, session: 0, metadata: None }
     }
 
     /// Counts connections. Two answers in one session came from one process.
     pub fn session(&self) -> u64 {
         self.session
+    }
+
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
     }
 
     /// Sends the request at most once. After any error the next call connects anew.
@@ -51,19 +58,61 @@ impl Channel {
         method: &str,
         request: &impl Message,
     ) -> Result<R, CallError> {
+        Ok(self.call_many(method, request, 1).await?.remove(0))
+    }
+
+    /// Sends the request `times` times, without waiting for an answer in between.
+    pub async fn call_many<R: Message + Default>(
+        &mut self,
+        method: &str,
+        request: &impl Message,
+        times: usize,
+    ) -> Result<Vec<R>, CallError> {
         let mut sending = false;
         let result = timeout(self.timeout, async {
             let mut connection = self.take_connection().await?;
             sending = true;
-            let body = connection.exchange(self.address, method, frame(request)).await?;
-            let response = unframe(&body)?;
+            let (message, mut pending) = (frame(request), Vec::new());
+            for _ in 0..times {
+                let (response, mut stream) = connection.begin(self.head(method)?).await?;
+                stream.send_data(message.clone(), true).map_err(unknown)?;
+                pending.push(response);
+            }
+            let mut responses = Vec::new();
+            for response in pending {
+                responses.push(unframe(&whole_body(response).await?)?);
+            }
             self.connection = Some(connection);
-            Ok(response)
+            Ok(responses)
         })
         .await;
         result.unwrap_or_else(|_| {
             Err(if sending { unknown("timed out") } else { not_sent("timed out connecting") })
         })
+    }
+
+    /// Opens a stream of responses. It has its own connection, which no failed call ends.
+    pub async fn subscribe(
+        &self,
+        method: &str,
+        request: &impl Message,
+    ) -> Result<Subscription, CallError> {
+        let opening = async {
+            let mut connection = Connection::open(self.address).await?;
+            let (response, mut requests) = connection.begin(self.head(method)?).await?;
+            requests.send_data(frame(request), false).map_err(unknown)?;
+            let responses = response.await.map_err(unknown)?.into_body();
+            Ok(Subscription { responses, unread: BytesMut::new(), _open: (requests, connection) })
+        };
+        timeout(self.timeout, opening).await.unwrap_or_else(|_| Err(unknown("timed out")))
+    }
+
+    fn head(&self, method: &str) -> Result<http::Request<()>, CallError> {
+        let head = http::Request::post(format!("http://{}{method}", self.address))
+            .header("content-type", "application/grpc")
+            .header("te", "trailers");
+        let head = self.metadata.iter().fold(head, |head, (name, value)| head.header(*name, value));
+        head.body(()).map_err(not_sent)
     }
 
     async fn take_connection(&mut self) -> Result<Connection, CallError> {
@@ -75,6 +124,29 @@ impl Channel {
         let connection = Connection::open(self.address).await?;
         self.session += 1;
         Ok(connection)
+    }
+}
+
+pub struct Subscription {
+    responses: RecvStream,
+    unread: BytesMut,
+    _open: (SendStream<Bytes>, Connection),
+}
+
+impl Subscription {
+    /// Waits for as long as it takes. Dropping the future loses no response.
+    pub async fn next<R: Message + Default>(&mut self) -> Result<R, CallError> {
+        loop {
+            if let Some(&[_, length @ ..]) = self.unread.first_chunk::<PREFIX>() {
+                let length = PREFIX + u32::from_be_bytes(length) as usize;
+                if length <= self.unread.len() {
+                    return unframe(&self.unread.split_to(length));
+                }
+            }
+            if !read_more(&mut self.responses, &mut self.unread).await? {
+                return Err(unknown("the stream ended"));
+            }
+        }
     }
 }
 
@@ -91,7 +163,10 @@ impl Connection {
             _ => not_sent(error),
         })?;
         stream.set_nodelay(true).map_err(not_sent)?;
-        let (sender, mut driver) = h2::client::handshake(stream).await.map_err(not_sent)?;
+        // By default h2 hangs up on some hundred small answers that wait to be read.
+        let handshake =
+            h2::client::Builder::new().data_frame_budget(MAX_RESPONSE).handshake(stream);
+        let (sender, mut driver) = handshake.await.map_err(not_sent)?;
         let mut pings = driver.ping_pong().expect("a new connection has not been pinged");
         let connection = Self { sender, driver: tokio::spawn(driver) };
         // The kernel accepts for a server that is paused or still starting. Holding the request
@@ -100,34 +175,33 @@ impl Connection {
         Ok(connection)
     }
 
-    async fn exchange(
+    async fn begin(
         &mut self,
-        address: SocketAddr,
-        method: &str,
-        message: Bytes,
-    ) -> Result<Vec<u8>, CallError> {
-        let request = http::Request::post(format!("http://{address}{method}"))
-            .header("content-type", "application/grpc")
-            .header("te", "trailers")
-            .body(())
-            .map_err(not_sent)?;
-        let (response, mut stream) = self.sender.send_request(request, false).map_err(unknown)?;
-        stream.send_data(message, true).map_err(unknown)?;
-
-        let (head, mut stream) = response.await.map_err(unknown)?.into_parts();
-        let mut body = Vec::new();
-        while let Some(chunk) = stream.data().await {
-            let chunk = chunk.map_err(unknown)?;
-            if body.len() + chunk.len() > MAX_RESPONSE {
-                return Err(unknown(format_args!("response over {} MiB", MAX_RESPONSE >> 20)));
-            }
-            body.extend_from_slice(&chunk);
-            stream.flow_control().release_capacity(chunk.len()).map_err(unknown)?;
-        }
-        // An error with no body has its status in the headers.
-        check_status(&stream.trailers().await.map_err(unknown)?.unwrap_or(head.headers))?;
-        Ok(body)
+        head: http::Request<()>,
+    ) -> Result<(ResponseFuture, SendStream<Bytes>), CallError> {
+        std::future::poll_fn(|context| self.sender.poll_ready(context)).await.map_err(unknown)?;
+        self.sender.send_request(head, false).map_err(unknown)
     }
+}
+
+async fn whole_body(response: ResponseFuture) -> Result<BytesMut, CallError> {
+    let (head, mut stream) = response.await.map_err(unknown)?.into_parts();
+    let mut body = BytesMut::new();
+    while read_more(&mut stream, &mut body).await? {}
+    // An error with no body has its status in the headers.
+    check_status(&stream.trailers().await.map_err(unknown)?.unwrap_or(head.headers))?;
+    Ok(body)
+}
+
+/// False at the end of the body.
+async fn read_more(stream: &mut RecvStream, body: &mut BytesMut) -> Result<bool, CallError> {
+    let Some(chunk) = stream.data().await.transpose().map_err(unknown)? else { return Ok(false) };
+    if body.len() + chunk.len() > MAX_RESPONSE {
+        return Err(unknown(format_args!("response over {} MiB", MAX_RESPONSE >> 20)));
+    }
+    body.extend_from_slice(&chunk);
+    stream.flow_control().release_capacity(chunk.len()).map_err(unknown)?;
+    Ok(true)
 }
 
 impl Drop for Connection {

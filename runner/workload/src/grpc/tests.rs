@@ -77,3 +77,15 @@ async fn nothing_is_sent_to_a_server_that_has_not_spoken() {
     let (result, _open) = tokio::join!(ask(&mut channel), mute);
     assert_eq!(result, Err(not_sent("timed out connecting")));
 }
+
+#[tokio::test]
+async fn a_subscription_yields_each_message_of_the_stream() {
+    let said = ["x".repeat(100_000), String::new(), "last".into()];
+    let body = said.iter().map(frame).collect::<Vec<_>>().concat();
+    let channel = scripted([Reply::Body(body.into())]).await;
+    let mut stream = channel.subscribe("/test.Echo/Say", &"hello".to_owned()).await.unwrap();
+    for message in said {
+        assert_eq!(stream.next().await, Ok(message));
+    }
+    assert_eq!(stream.next::<String>().await, Err(unknown("the stream ended")));
+}
