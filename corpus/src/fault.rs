@@ -16,11 +16,22 @@ pub enum Family {
     Disk,
     Clock,
     Message,
+    Config,
+    Identity,
+    Admin,
 }
 
 impl Family {
-    pub const ALL: [Self; 5] =
-        [Self::Process, Self::Network, Self::Disk, Self::Clock, Self::Message];
+    pub const ALL: [Self; 8] = [
+        Self::Process,
+        Self::Network,
+        Self::Disk,
+        Self::Clock,
+        Self::Message,
+        Self::Config,
+        Self::Identity,
+        Self::Admin,
+    ];
 }
 
 /// A fault without its amounts, as a campaign file names it.
@@ -48,10 +59,19 @@ pub enum FaultKind {
     MessageDrop,
     MessageDuplicate,
     RewriteTerm,
+    StaleConfig,
+    Rollout,
+    PartialRollout,
+    Rollback,
+    ForkedConfig,
+    CertRotation,
+    CertExpiry,
+    Command,
+    ReplaceMember,
 }
 
 impl FaultKind {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 30] = [
         Self::Crash,
         Self::PowerLoss,
         Self::Blackout,
@@ -73,6 +93,15 @@ impl FaultKind {
         Self::MessageDrop,
         Self::MessageDuplicate,
         Self::RewriteTerm,
+        Self::StaleConfig,
+        Self::Rollout,
+        Self::PartialRollout,
+        Self::Rollback,
+        Self::ForkedConfig,
+        Self::CertRotation,
+        Self::CertExpiry,
+        Self::Command,
+        Self::ReplaceMember,
     ];
 
     pub fn family(self) -> Family {
@@ -83,6 +112,9 @@ impl FaultKind {
             SlowSync | IoError | DiskFull | TornWrite => Family::Disk,
             ClockSkew | ClockJump | ClockDrift => Family::Clock,
             MessageDelay | MessageDrop | MessageDuplicate | RewriteTerm => Family::Message,
+            StaleConfig | Rollout | PartialRollout | Rollback | ForkedConfig => Family::Config,
+            CertRotation | CertExpiry => Family::Identity,
+            Command | ReplaceMember => Family::Admin,
         }
     }
 
@@ -96,6 +128,13 @@ impl FaultKind {
     pub fn takes_node_down(self) -> bool {
         use FaultKind::*;
         matches!(self, Crash | PowerLoss | Pause | Restart | Wipe | IoError | DiskFull | TornWrite)
+            || self == ReplaceMember
+            || self.family() == Family::Config
+    }
+
+    /// Whether a scenario with such a step boots on the previous release.
+    pub fn rolls_out(self) -> bool {
+        matches!(self, Self::Rollout | Self::PartialRollout)
     }
 }
 
@@ -157,6 +196,25 @@ pub enum Fault {
     RewriteTerm {
         by: i8,
     },
+    /// The target restarts into the previous release, and back after `lasts`.
+    StaleConfig,
+    /// The cluster has booted on the previous release. Its nodes restart into the current one in
+    /// turn, from the target on. As in the next three, `lasts` is the pause between two nodes.
+    Rollout,
+    /// A rollout that stops halfway, until the heal.
+    PartialRollout,
+    /// The nodes restart into the previous release in turn, and stay there.
+    Rollback,
+    /// The nodes restart in turn, each with a mix of current and previous values of its own.
+    ForkedConfig,
+    /// The target gets a new key and certificate, and its connections are reset.
+    CertRotation,
+    /// As a rotation, but to a certificate that has just expired. It is renewed when the step ends.
+    CertExpiry,
+    /// Runs the step's `command` for the target, until it succeeds or the step ends.
+    Command,
+    /// Takes the running target out of the cluster. When the step ends it is wiped and rejoins.
+    ReplaceMember,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -196,6 +254,15 @@ impl Fault {
             Self::MessageDrop => FaultKind::MessageDrop,
             Self::MessageDuplicate => FaultKind::MessageDuplicate,
             Self::RewriteTerm { .. } => FaultKind::RewriteTerm,
+            Self::StaleConfig => FaultKind::StaleConfig,
+            Self::Rollout => FaultKind::Rollout,
+            Self::PartialRollout => FaultKind::PartialRollout,
+            Self::Rollback => FaultKind::Rollback,
+            Self::ForkedConfig => FaultKind::ForkedConfig,
+            Self::CertRotation => FaultKind::CertRotation,
+            Self::CertExpiry => FaultKind::CertExpiry,
+            Self::Command => FaultKind::Command,
+            Self::ReplaceMember => FaultKind::ReplaceMember,
         }
     }
 }
@@ -215,6 +282,9 @@ impl fmt::Display for Fault {
             Self::MessageDelay { by } => write!(f, "message delay of {by}"),
             Self::MessageDuplicate => f.write_str("message duplication"),
             Self::RewriteTerm { by } => write!(f, "term rewritten by {by:+}"),
+            Self::CertRotation => f.write_str("certificate rotation"),
+            Self::CertExpiry => f.write_str("certificate expiry"),
+            Self::ReplaceMember => f.write_str("member replacement"),
             plain => f.write_str(&plain.kind().to_string().replace('-', " ")),
         }
     }

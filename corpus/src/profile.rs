@@ -22,7 +22,7 @@ enum Needs {
     BusyNode,
     Write,
     Sync,
-    /// A lost packet, traffic between two particular nodes, or a file that grows.
+    /// A lost packet, a command that succeeds, traffic between two particular nodes, or a file that grows.
     Luck,
 }
 
@@ -30,7 +30,7 @@ fn needs(kind: FaultKind) -> Needs {
     match kind {
         FaultKind::IoError => Needs::Write,
         FaultKind::SlowSync | FaultKind::TornWrite => Needs::Sync,
-        FaultKind::Loss | FaultKind::DiskFull => Needs::Luck,
+        FaultKind::Loss | FaultKind::DiskFull | FaultKind::Command => Needs::Luck,
         _ => Needs::BusyNode,
     }
 }
@@ -66,10 +66,14 @@ impl<'a> Profile<'a> {
     /// earliest, which nothing can defer, aims at a node by time, and has a fault that is sure.
     pub fn draw(&self, rng: &mut Rng) -> Vec<Step> {
         let faults = self.faults(rng);
-        let (start, end) = self.window();
+        let limits = &self.campaign.faults;
+        let (mut start, mut end) = self.window();
+        if let Some(burst) = limits.burst.filter(|burst| start + *burst < end) {
+            start = rng.millis_within(start, end - burst);
+            end = start + burst;
+        }
         let mut times: Vec<_> = faults.iter().map(|_| rng.millis_within(start, end)).collect();
         times.sort();
-        let limits = &self.campaign.faults;
         let mut steps = Vec::new();
         for (fault, at) in faults.into_iter().zip(times) {
             let (when, on) = if steps.is_empty() {
@@ -78,8 +82,10 @@ impl<'a> Profile<'a> {
                 self.aim(rng, at, &steps)
             };
             let lasts = rng.millis_within(limits.shortest, limits.longest);
-            let only = if steps.is_empty() { None } else { self.only(rng, fault) };
-            steps.push(Step { when, on, fault, lasts, only, takes_over: false });
+            let only =
+                if steps.is_empty() { self.typed(rng, fault) } else { self.only(rng, fault) };
+            let command = self.command(rng, fault);
+            steps.push(Step { when, on, fault, lasts, only, command, takes_over: false });
         }
         steps
     }
@@ -88,6 +94,8 @@ impl<'a> Profile<'a> {
     /// next node in turn, so that none waits for `max_down` or for a node that is still starting.
     pub fn one_of_each(&self, rng: &mut Rng, mut families: Vec<Family>) -> Vec<Step> {
         rng.shuffle(&mut families);
+        // After a node has left this release, other faults no longer test it.
+        families.sort_by_key(|family| *family == Family::Config);
         let (start, end) = self.window();
         let quarter = (end - start).0 / families.len() as u64 / 4;
         let limits = &self.campaign.faults;
@@ -96,22 +104,46 @@ impl<'a> Profile<'a> {
         let first_node = rng.below(nodes);
         let step = |(turn, family): (u64, Family)| {
             let from = start + VirtualTime(4 * quarter * turn);
+            let at = rng.millis_within(from, from + VirtualTime(quarter));
+            let fault = self.surest(rng, &self.promised(family));
             Step {
-                when: Trigger::Time { at: rng.millis_within(from, from + VirtualTime(quarter)) },
+                when: Trigger::Time { at },
                 on: Target::Node(NodeId(((first_node + turn) % nodes) as u8)),
-                fault: self.surest(rng, &self.promised(family)),
+                fault,
                 lasts: rng.millis_within(limits.shortest, longest),
-                only: None,
+                only: self.typed(rng, fault),
+                command: self.command(rng, fault),
                 takes_over: false,
             }
         };
         (0..).zip(families).map(step).collect()
     }
 
+    /// A rollout and, if asked, a rollback, with time for each to reach every node. No other
+    /// fault comes with them: it would try the previous release, whose bugs are not the change's.
+    pub fn rolls(&self, rng: &mut Rng, faults: &[Fault]) -> Vec<Step> {
+        let (start, end) = self.window();
+        let stretch = (end - start).0 / faults.len() as u64;
+        let pause = VirtualTime(stretch / u64::from(self.campaign.system.nodes));
+        let step = |(turn, &fault): (u64, &Fault)| Step {
+            when: Trigger::Time { at: start + VirtualTime(stretch * turn) },
+            on: self.node(rng),
+            fault,
+            lasts: rng.millis_within(VirtualTime(pause.0 / 2), pause),
+            only: None,
+            command: None,
+            takes_over: false,
+        };
+        (0..).zip(faults).map(step).collect()
+    }
+
     /// The family's kinds that every invariant tolerates, or all of them if there are none: a
     /// scenario that ends in a hazard tests no cell.
     fn promised(&self, family: Family) -> Vec<FaultKind> {
-        let all = kinds_in(&self.kinds, family);
+        let mut all = kinds_in(&self.kinds, family);
+        if !all.iter().all(|kind| kind.rolls_out()) {
+            all.retain(|kind| !kind.rolls_out());
+        }
         let promises = || self.campaign.invariants.values().filter_map(|i| i.tolerates.as_ref());
         let tolerated = |kind: &FaultKind| promises().all(|kinds| kinds.contains(kind));
         if all.iter().any(tolerated) { all.into_iter().filter(tolerated).collect() } else { all }
@@ -179,7 +211,29 @@ impl<'a> Profile<'a> {
             FaultKind::MessageDrop => Fault::MessageDrop,
             FaultKind::MessageDuplicate => Fault::MessageDuplicate,
             FaultKind::RewriteTerm => Fault::RewriteTerm { by: signed(rng, 1, 4) as i8 },
+            FaultKind::StaleConfig => Fault::StaleConfig,
+            FaultKind::Rollout => Fault::Rollout,
+            FaultKind::PartialRollout => Fault::PartialRollout,
+            FaultKind::Rollback => Fault::Rollback,
+            FaultKind::ForkedConfig => Fault::ForkedConfig,
+            FaultKind::CertRotation => Fault::CertRotation,
+            FaultKind::CertExpiry => Fault::CertExpiry,
+            FaultKind::Command => Fault::Command,
+            FaultKind::ReplaceMember => Fault::ReplaceMember,
         }
+    }
+
+    /// Which command a fault runs. Draws nothing for one of another kind.
+    pub fn command(&self, rng: &mut Rng, fault: Fault) -> Option<String> {
+        let names: Vec<_> = self.campaign.faults.commands.keys().collect();
+        (fault == Fault::Command).then(|| (*rng.pick(&names)).clone())
+    }
+
+    /// All messages of one of the profile's types, if it names any.
+    fn typed(&self, rng: &mut Rng, fault: Fault) -> Option<Messages> {
+        let types = &self.campaign.faults.messages;
+        (fault.kind().family() == Family::Message && !types.is_empty())
+            .then(|| Messages { message: Some(rng.pick(types).clone()), ..Messages::default() })
     }
 
     /// Which messages a fault acts on. Draws nothing for a fault of another family.
@@ -189,7 +243,8 @@ impl<'a> Profile<'a> {
         }
         let op = *rng.pick(&[None, Some(IoKind::Send), Some(IoKind::Receive)]);
         let count = rng.chance(1, 2).then(|| log_uniform(rng, 1, 32) as u32);
-        Some(Messages { op, message: None, count }).filter(|only| *only != Messages::default())
+        let message = self.typed(rng, fault).and_then(|typed| typed.message);
+        Some(Messages { op, message, count }).filter(|only| *only != Messages::default())
     }
 
     fn aim(&self, rng: &mut Rng, at: VirtualTime, earlier: &[Step]) -> (Trigger, Target) {
@@ -198,7 +253,7 @@ impl<'a> Profile<'a> {
         } else {
             self.node(rng)
         };
-        match rng.below(3) {
+        match rng.below(if self.campaign.faults.burst.is_some() { 2 } else { 3 }) {
             0 => (Trigger::Time { at }, on),
             1 => {
                 use IoKind::*;

@@ -39,8 +39,13 @@ impl Scenario {
     pub fn fitted(&self, then: &Campaign, today: &Campaign) -> Result<Self, String> {
         let kinds = today.search_kinds();
         for step in &self.steps {
-            if !kinds.contains(&step.fault.kind()) {
+            if !kinds.contains(&step.fault.kind()) && !today.rolls().contains(&step.fault) {
                 return Err(format!("this campaign has no `{}` fault", step.fault.kind()));
+            }
+            if let Some(name) =
+                step.command.as_ref().filter(|it| !today.faults.commands.contains_key(*it))
+            {
+                return Err(format!("this campaign has no command `{name}`"));
             }
             let of = step.when.awaited().and_then(|awaited| awaited.of);
             let missing = |target: &&Target| match target {
@@ -86,10 +91,21 @@ pub struct Step {
     /// For a message fault: the messages that it acts on, if not all of the target's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub only: Option<Messages>,
+    /// For a `command` fault: its name among `faults.commands`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     /// It waits until the step before it has lasted `faults.shortest`, and ends that one as it is
     /// applied itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub takes_over: bool,
+}
+
+impl Step {
+    /// Such as "crash", or "command `compact`".
+    pub fn action(&self) -> String {
+        let name = self.command.as_ref().map(|name| format!(" `{name}`"));
+        format!("{}{}", self.fault, name.unwrap_or_default())
+    }
 }
 
 /// Some of the messages between a node and its peers.

@@ -103,10 +103,11 @@ impl ScenarioFile {
         workload.iter().try_for_each(|name| writeln!(out, "workload = {}", inline(name)))?;
         size.iter().try_for_each(|size| writeln!(out, "size = {}", inline(size)))?;
         write!(out, "\n{}", section("config", config))?;
-        for Step { when, on, fault, lasts, only, takes_over } in steps {
+        for Step { when, on, fault, lasts, only, command, takes_over } in steps {
             writeln!(out, "\n[[steps]]\nwhen = {}\non = {}", inline(when), inline(on))?;
             writeln!(out, "fault = {}\nlasts = {}", inline(fault), inline(lasts))?;
             only.iter().try_for_each(|only| writeln!(out, "only = {}", inline(only)))?;
+            command.iter().try_for_each(|name| writeln!(out, "command = {}", inline(name)))?;
             if *takes_over {
                 writeln!(out, "takes_over = true")?;
             }
@@ -175,7 +176,8 @@ impl ScenarioFile {
     }
 }
 
-fn sentence(Step { when, on, fault, lasts, only, takes_over }: &Step) -> String {
+fn sentence(step: &Step) -> String {
+    let Step { when, on, fault, lasts, only, takes_over, .. } = step;
     let mut when = when.to_string();
     when[..1].make_ascii_uppercase();
     if *takes_over {
@@ -190,6 +192,10 @@ fn sentence(Step { when, on, fault, lasts, only, takes_over }: &Step) -> String 
     let only = only.as_ref().map(|only| format!(", only {only}")).unwrap_or_default();
     match fault {
         Fault::Reset | Fault::ClockJump { .. } => format!("{when}: {fault} on {target}."),
+        Fault::Command => format!("{when}: {} on {target}, tried for {lasts}.", step.action()),
+        Fault::Rollout | Fault::PartialRollout | Fault::Rollback | Fault::ForkedConfig => {
+            format!("{when}: {fault} from {target} on, {lasts} apart.")
+        }
         _ => format!("{when}: {fault} on {target}, for {lasts}{only}."),
     }
 }
@@ -259,6 +265,19 @@ fn check_step(index: usize, step: &Step, campaign: &Campaign) -> Result<(), Inva
         require((1..=index).contains(&step), "when", &message)?;
     }
     check_messages(step, campaign)?;
+    let commands = &campaign.faults.commands;
+    match (&step.command, step.fault) {
+        (Some(name), Fault::Command) => {
+            let message = format!("unknown command; {}", suggest(name, commands.keys()));
+            require(commands.contains_key(name), "command", &message)?;
+        }
+        (None, Fault::Command) => require(false, "fault", "name the step's `command`")?,
+        (name, _) => require(name.is_none(), "command", "only a command fault takes this key")?,
+    }
+    let kind = step.fault.kind();
+    if let Some(what) = campaign.lacks_for(kind).filter(|_| kind.family() > Family::Message) {
+        return require(false, "fault", &format!("{kind} needs {what}"));
+    }
     let wait = *step.when.clone().time_mut();
     require(wait <= MAX_TIME, "when", "a time is at most a day")?;
     require(step.lasts <= MAX_TIME, "lasts", "a time is at most a day")?;

@@ -103,10 +103,7 @@ fn tests<'a>(campaign: &Campaign, drawn: &[FaultKind], conclusive: &[&Run<'a>]) 
     };
     let test = |run: &&Run<'a>| Test {
         config: &run.scenario.config,
-        families: (run.facts.fired.iter())
-            .filter(|fired| drawn.contains(&fired.kind))
-            .map(|fired| fired.kind.family())
-            .collect(),
+        families: run.scenario.families_tested(&run.facts.fired, drawn).into_iter().collect(),
         witnessed: &run.facts.witnessed,
     };
     conclusive.iter().filter(counts).map(test).collect()

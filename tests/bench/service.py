@@ -43,7 +43,8 @@ class Gate:
 
     def call(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
         with contextlib.closing(http.client.HTTPConnection(self.url.removeprefix("http://"))) as connection:
-            connection.request(method, path, json.dumps(body), headers or {"Authorization": f"Bearer {self.token}"})
+            text = None if body is None else json.dumps(body)
+            connection.request(method, path, text, headers or {"Authorization": f"Bearer {self.token}"})
             response = connection.getresponse()
             text = response.read()
         assert response.status == 200, text

@@ -1,12 +1,13 @@
 //! The `[faults]` section, and the kinds of fault that it allows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Campaign, count, millis, seconds};
+use super::{Campaign, CommandLine, count, millis, seconds};
 use crate::VirtualTime;
 use crate::fault::{Family, FaultKind};
+use crate::scenario::Configuration;
 
 /// The fault budget and profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,30 @@ pub struct Faults {
     pub shortest: VirtualTime,
     #[serde(default = "seconds::<5>")]
     pub longest: VirtualTime,
+    /// The steps of a drawn schedule all come within this long of each other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub burst: Option<VirtualTime>,
+    /// Patterns for the types of message that drawn message faults act on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<String>,
+    /// Added to every packet between nodes, faults or none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency: Option<VirtualTime>,
+    /// Added to every sync of a node's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sync_latency: Option<VirtualTime>,
+    /// The values that the cluster ran before this change, where they were others.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub previous: Configuration,
+    /// Parameters that may not differ between nodes, or change after the first boot.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub uniform: BTreeSet<String>,
+    /// What an operator may do to a running node, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub commands: BTreeMap<String, CommandLine>,
+    /// Takes a running node out of the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remove: Option<CommandLine>,
 }
 
 impl Campaign {
@@ -47,15 +72,34 @@ impl Campaign {
                 && !faults.except.contains(kind)
                 && (!kind.is_outside_model() || faults.outside_model.contains(kind))
                 && (faults.max_down > 0 || !kind.takes_node_down())
-                && (self.system.nodes > 1 || !needs_peers(*kind))
-                && (self.system.nodes > 1 && self.system.rejoin.is_some()
-                    || *kind != FaultKind::Wipe)
+                && self.lacks_for(*kind).is_none()
         };
         FaultKind::ALL.into_iter().filter(allowed).collect()
     }
-}
 
-fn needs_peers(kind: FaultKind) -> bool {
-    matches!(kind, FaultKind::Partition | FaultKind::Delay | FaultKind::Loss)
-        || kind.family() == Family::Message
+    /// What the campaign would need for such a fault to do anything.
+    pub fn lacks_for(&self, kind: FaultKind) -> Option<&'static str> {
+        use FaultKind::*;
+        let (faults, family) = (&self.faults, kind.family());
+        let needs_peers = family == Family::Message
+            || matches!(kind, Partition | Delay | Loss | Wipe | ReplaceMember)
+            || matches!(kind, PartialRollout | ForkedConfig);
+        let varies = || self.changeable(&self.baseline()).next().is_some();
+        Some(match kind {
+            _ if needs_peers && self.system.nodes == 1 => "more than one node",
+            Wipe | ReplaceMember if self.system.rejoin.is_none() => "system.rejoin",
+            ReplaceMember if faults.remove.is_none() => "faults.remove",
+            Command if faults.commands.is_empty() => "faults.commands",
+            _ if family == Family::Config
+                && !varies()
+                && (kind == ForkedConfig || !self.has_previous()) =>
+            {
+                "a previous release, or a parameter with two `ship` values"
+            }
+            _ if family == Family::Identity && !faults.families.contains(&family) => {
+                "`identity` in faults.families"
+            }
+            _ => return None,
+        })
+    }
 }

@@ -6,6 +6,7 @@ mod deployed;
 mod faults;
 mod invariant;
 mod observe;
+mod release;
 mod system;
 mod workload;
 
@@ -21,6 +22,7 @@ pub use deployed::*;
 pub use faults::*;
 pub use invariant::*;
 pub use observe::*;
+pub use release::*;
 pub use system::*;
 pub use workload::*;
 

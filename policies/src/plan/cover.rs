@@ -56,6 +56,21 @@ pub fn scenarios(
             size: None,
         });
     }
+    // They are the only test of the change itself, so no budget leaves them out.
+    let rolls = campaign.rolls();
+    for index in 0..rolls.len() * (policy.k as usize + 1) {
+        let rng = &mut Rng::new(seed.derive("rolls", index as u64));
+        let config =
+            if index < rolls.len() { campaign.baseline() } else { campaign.draw_config(rng) };
+        let steps = profile.rolls(rng, &rolls[..=index % rolls.len()]);
+        scenarios.push(Scenario {
+            seed: Seed(rng.next_u64()),
+            config,
+            steps,
+            workload: None,
+            size: None,
+        });
+    }
     Ok(scenarios)
 }
 

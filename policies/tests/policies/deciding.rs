@@ -156,7 +156,10 @@ fn a_family_with_nothing_to_draw_stays_untested() {
     campaign.faults.families.remove(&Family::Disk);
     let decision = Case::of(campaign, None, None).decide();
     assert_eq!((decision.verdict, decision.untested_high_risk), (Undecided, 1.0 / 3.0));
-    assert_eq!(decision.families_left_out, [Family::Disk, Family::Message]);
+    assert_eq!(
+        decision.families_left_out,
+        [Family::Disk, Family::Message, Family::Config, Family::Identity, Family::Admin]
+    );
     assert_eq!(decision.kinds_left_out, clocks);
     says(&decision.remedies, "no clock fault can be drawn");
 }

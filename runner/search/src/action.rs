@@ -54,6 +54,7 @@ impl Action {
                     Crash | Partition | Pause => &[false, true],
                     Reset | Wipe | Restart | PowerLoss | Blackout => &[false],
                     TornWrite | IoError | DiskFull => &[false],
+                    Rollout | PartialRollout | Rollback | ForkedConfig => &[false],
                     _ => &[variant != Variant::ThisMessage],
                 };
                 all.extend(lengths.iter().map(|&long| Self { kind, variant, long }));
@@ -178,7 +179,8 @@ impl Action {
             }
             _ => None,
         };
-        Step { when, on, fault, lasts: lasts.max(shortest), only, takes_over: false }
+        let command = profile.command(rng, fault);
+        Step { when, on, fault, lasts: lasts.max(shortest), only, command, takes_over: false }
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) fn faults(steps: &[Step], fired: &[Fired]) -> String {
 }
 
 fn fault(step: &Step) -> String {
-    let Some(Messages { op, message, count }) = &step.only else { return step.fault.to_string() };
+    let Some(Messages { op, message, count }) = &step.only else { return step.action() };
     let way = op.map(|op| if op == IoKind::Send { "sent" } else { "received" }.to_owned());
     let words = [count.map(|count| format!("at most {count}")), message.clone(), way];
     match words.into_iter().flatten().collect::<Vec<_>>().join(" ") {

@@ -1,12 +1,15 @@
 //! The nodes: starting them, stopping them, and judging the exits that no fault caused.
 
+use std::collections::BTreeMap;
+
+use faultgate_corpus::campaign::Release;
 use faultgate_corpus::history::{Failure, Observation};
 use faultgate_corpus::{NodeId, Rng, VirtualTime};
 use faultgate_sim::{Abort, ExitStatus, GuestId, HostId};
 use faultgate_workload::Phase;
 
 use super::recorder::{Heard, Speaker};
-use super::{Driver, RETRY};
+use super::{Driver, RETRY, Stage};
 
 /// How long a service manager waits before it starts a node that gave up.
 const RESTART_DELAY: VirtualTime = VirtualTime::from_secs(1);
@@ -30,6 +33,16 @@ pub struct Node {
     pub joining: bool,
     /// It was wiped, and has not reported a commit index as high as any other since.
     pub lacks_copy: bool,
+    /// What it runs, or will when it next starts.
+    pub release: Release,
+    /// The step that changed `release`, until the node has started.
+    pub changed_by: Option<usize>,
+    /// What its templates gave when it last started.
+    pub files: BTreeMap<String, String>,
+    /// How often its certificate has been replaced, and when the present one expired.
+    pub certificates: u32,
+    pub expired: Option<VirtualTime>,
+    pub started_expired: bool,
     boots: u32,
     /// This process has a failure on record, of which its exit is only the end.
     failed: bool,
@@ -39,6 +52,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn on(release: Release) -> Self {
+        Self { release, ..Self::default() }
+    }
+
     pub fn is_live(&self) -> bool {
         self.guest.is_some() && !self.paused
     }
@@ -85,13 +102,21 @@ impl Driver<'_> {
                 Some(self.spawn(self.stage.observer(), &command, Speaker::Other)?);
             return Ok(());
         }
-        let (command, files) = self.stage.node(id, self.nodes[id.index()].wiped)?;
+        let Node { release, wiped, .. } = self.nodes[id.index()];
+        let mut scenario = self.scenario.clone();
+        scenario.config = self.campaign.config_of(release, &scenario.config);
+        let (command, mut files) = Stage { scenario: &scenario, ..self.stage }.node(id, wiped)?;
+        files.extend(self.credentials(host(id))?);
         self.sim.set_config(host(id), &files)?;
         let guest = self.spawn(host(id), &command, Speaker::Node(id))?;
         let node = &mut self.nodes[id.index()];
         (node.guest, node.start_at, node.boots) = (Some(guest), None, node.boots + 1);
         (node.terminating, node.had_disk_error, node.failed) = (false, false, false);
-        self.note(format!("{id} starts"));
+        (node.files, node.started_expired) = (files, node.expired.is_some());
+        if let Some(step) = node.changed_by.take() {
+            self.fire(step);
+        }
+        self.note(format!("{id} starts{}", self.describe(release)));
         Ok(())
     }
 
@@ -121,7 +146,7 @@ impl Driver<'_> {
                 let node = &mut self.nodes[status.node.index()];
                 if node.guest.is_some() {
                     node.joining = false;
-                    if node.lacks_copy && status.commit.is_some() {
+                    if node.lacks_copy && !node.terminating && status.commit.is_some() {
                         let mut seen = self.recorder.run.observations.iter();
                         node.lacks_copy = seen.any(|earlier| earlier.status.commit > status.commit);
                     }

@@ -11,7 +11,8 @@ use crate::framers::framer;
 impl Driver<'_> {
     /// Only connections between nodes are framed, so no message fault reaches a client.
     pub(super) fn frame_connections(&mut self) -> Result<(), Abort> {
-        for declared in &self.campaign.observe.framers {
+        let in_clear = !self.uses_tls();
+        for declared in self.campaign.observe.framers.iter().filter(|_| in_clear) {
             let new = framer(declared).map_err(|error| Abort::CannotStart(error.to_string()))?;
             self.sim.frame(declared.port, self.campaign.nodes().map(host).collect(), new);
         }

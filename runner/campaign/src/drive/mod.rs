@@ -1,14 +1,17 @@
 //! Runs one scenario: boot, workload under faults, heal, converge, final reads.
 
+mod admin;
 mod closing;
 mod cluster;
 mod code;
+mod identity;
 mod messages;
 mod nemesis;
 mod observer;
 mod points;
 mod recorder;
 mod reports;
+mod rollout;
 mod stage;
 
 use std::collections::BTreeMap;
@@ -58,6 +61,7 @@ struct Driver<'a> {
     rng: Rng,
     nodes: Vec<Node>,
     steps: Vec<Progress>,
+    roll: rollout::Roll,
     /// When the workload began, while faults may fire.
     faulting_since: Option<VirtualTime>,
     recorder: Recorder<'a>,
@@ -88,8 +92,9 @@ pub fn drive(
         sim: Sim::start(stage.spec(image, core, trace))?,
         stage,
         rng: Rng::new(scenario.seed.derive("driver", 0)),
-        nodes: campaign.nodes().map(|_| Node::default()).collect(),
+        nodes: campaign.nodes().map(|_| Node::on(scenario.first_release())).collect(),
         steps: scenario.steps.iter().map(|_| Progress::default()).collect(),
+        roll: rollout::Roll::default(),
         faulting_since: None,
         probe: None,
         ended: BTreeMap::new(),
@@ -109,14 +114,20 @@ pub fn drive(
 impl Driver<'_> {
     fn phases(&mut self) -> Result<(), Abort> {
         self.frame_connections()?;
+        self.add_latency();
         self.boot()?;
         self.booted = true;
         self.workload()?;
         self.heal()?;
+        self.finish_roll()?;
         self.close()
     }
 
     fn boot(&mut self) -> Result<(), Abort> {
+        let clients = (0..self.stage.workload().clients).map(|client| self.stage.client(client));
+        for host in clients.chain([self.stage.observer()]).collect::<Vec<_>>() {
+            self.sim.set_config(host, &self.credentials(host)?)?;
+        }
         for node in &mut self.nodes {
             node.start_soon(VirtualTime::ZERO, &mut self.rng);
         }
@@ -207,7 +218,11 @@ impl Driver<'_> {
         command: &faultgate_sim::Command,
         speaker: Speaker,
     ) -> Result<GuestId, Abort> {
-        let guest = self.sim.spawn(host, command)?;
+        let mut command = command.clone();
+        if self.uses_tls() && !matches!(speaker, Speaker::Node(_)) {
+            command.env.insert("FAULTGATE_TLS".into(), "1".into());
+        }
+        let guest = self.sim.spawn(host, &command)?;
         self.recorder.listen(guest, self.stage.host_name(host), speaker);
         Ok(guest)
     }
@@ -223,7 +238,8 @@ impl Driver<'_> {
         done: impl Fn(&Self) -> bool,
     ) -> Result<(), Abort> {
         while !done(self) {
-            let wake = self.tend_steps()?.min(self.tend_nodes()?).min(deadline);
+            let wake =
+                self.tend_steps()?.min(self.tend_roll()?).min(self.tend_nodes()?).min(deadline);
             if done(self) {
                 break;
             }
@@ -255,7 +271,7 @@ impl Driver<'_> {
         if self.probe == Some(guest) {
             return Err(self.workload_failed("the probe", Some(status), stage::OBSERVER));
         }
-        if !self.node_program_ended(guest, status)? {
+        if !self.errand_ended(guest, status) && !self.node_program_ended(guest, status)? {
             self.ended.insert(guest, status);
         }
         Ok(())

@@ -7,7 +7,9 @@ use faultgate_corpus::{NodeId, VirtualTime};
 use faultgate_sim::{Abort, HostId, Impairment, ImpairmentId};
 
 use super::Driver;
+use super::admin::Errand;
 use super::cluster::host;
+use super::identity::CERTIFICATE;
 
 #[derive(Default)]
 pub struct Progress {
@@ -22,6 +24,7 @@ pub struct Progress {
     began: Option<VirtualTime>,
     pub ended: Option<VirtualTime>,
     pub fired: Option<Fired>,
+    pub errand: Errand,
 }
 
 impl Progress {
@@ -36,6 +39,20 @@ impl Progress {
 }
 
 impl Driver<'_> {
+    /// What the profile says of production's network and disks holds from the first boot on.
+    pub(super) fn add_latency(&mut self) {
+        let (faults, nodes) = (&self.campaign.faults, self.campaign.system.nodes);
+        for at in self.campaign.nodes().map(host) {
+            let delay =
+                faults.latency.map(|by| Impairment::Delay(links(nodes, at, Shape::Outbound), by));
+            for impairment in
+                delay.into_iter().chain(faults.sync_latency.map(|by| Impairment::SlowSync(at, by)))
+            {
+                self.sim.impair(impairment);
+            }
+        }
+    }
+
     pub(super) fn begin_faults(&mut self) {
         self.faulting_since = Some(self.sim.now());
         let wanted = self.needs_io_points();
@@ -60,7 +77,7 @@ impl Driver<'_> {
                 Some(_) => self.strike(index, None)?,
                 None => {}
             }
-            next = next.min(self.end_time(index).unwrap_or(next));
+            next = next.min(self.end_time(index).unwrap_or(next)).min(self.tend_errand(index)?);
         }
         Ok(next)
     }
@@ -137,7 +154,11 @@ impl Driver<'_> {
         match fault {
             Fault::Blackout => self.nodes.iter().any(|node| node.guest.is_some()),
             // No system promises to survive losing a second copy before the first is replaced.
-            Fault::Wipe if node.joining || others().any(|(_, other)| other.lacks_copy) => false,
+            Fault::Wipe | Fault::ReplaceMember
+                if node.joining || others().any(|(_, other)| other.lacks_copy) =>
+            {
+                false
+            }
             _ if fault.kind().takes_node_down() => node.is_live() && self.may_stop(id, freed),
             _ => node.is_live(),
         }
@@ -201,6 +222,9 @@ impl Driver<'_> {
                 Some(Impairment::ClockOffset { host: at, millis })
             }
             Fault::ClockDrift { percent } => Some(Impairment::ClockRate { host: at, percent }),
+            Fault::CertRotation | Fault::CertExpiry => {
+                Some(Impairment::Replaced(at, format!("/config/{CERTIFICATE}")))
+            }
             _ => super::messages::impairment(&self.scenario.steps[index], at),
         };
         let roles = self.campaign.nodes().zip(&self.nodes);
@@ -227,6 +251,18 @@ impl Driver<'_> {
             }
             // With nothing to reset, the step goes on waiting.
             Fault::Reset if self.sim.reset_connections(at) == 0 => return Ok(()),
+            Fault::CertRotation | Fault::CertExpiry => {
+                self.reissue(node, fault == Fault::CertExpiry)?;
+                // Only a handshake shows a certificate.
+                self.sim.reset_connections(at);
+            }
+            Fault::Command => self.steps[index].errand = Errand::Due(self.sim.now()),
+            Fault::ReplaceMember => {
+                let leaving = &mut self.nodes[node.index()];
+                (leaving.terminating, leaving.lacks_copy) = (true, true);
+                self.steps[index].errand = Errand::Due(self.sim.now());
+            }
+            _ if fault.kind().family() == Family::Config => nodes = self.begin_roll(index, node),
             _ => {}
         }
         if holds_nodes(fault) {
@@ -237,7 +273,9 @@ impl Driver<'_> {
         progress.impairment = impairment.map(|impairment| self.sim.impair(impairment));
         match (fault.kind().family(), progress.impairment) {
             (Family::Disk, _) => {}
-            (_, Some(_)) => progress.began = Some(self.sim.now()),
+            (Family::Config | Family::Admin, _) | (_, Some(_)) => {
+                progress.began = Some(self.sim.now())
+            }
             (_, None) => self.fire(index),
         }
         if fault == Fault::Reset {
@@ -253,15 +291,18 @@ impl Driver<'_> {
         }
     }
 
-    fn fire(&mut self, index: usize) {
-        let (fault, at) = (self.scenario.steps[index].fault, self.sim.now());
-        let progress = &mut self.steps[index];
+    pub(super) fn fire(&mut self, index: usize) {
+        let (step, at) = (&self.scenario.steps[index], self.sim.now());
+        let (fault, progress) = (step.fault, &mut self.steps[index]);
+        if progress.fired.is_some() {
+            return;
+        }
         let nodes = progress.nodes.clone();
         let names: Vec<_> = nodes.iter().map(NodeId::to_string).collect();
         progress.began.get_or_insert(at);
         let roles = progress.roles.clone();
         progress.fired = Some(Fired { step: index + 1, kind: fault.kind(), at, nodes, roles });
-        self.note(format!("step {}: {fault} on {}", index + 1, names.join(", ")));
+        self.note(format!("step {}: {} on {}", index + 1, step.action(), names.join(", ")));
     }
 
     fn set_paused(&mut self, node: NodeId, paused: bool) {
@@ -279,10 +320,16 @@ impl Driver<'_> {
                 self.note(format!("step {} ends", index + 1));
             }
         }
+        self.abandon_errand(index)?;
         for node in self.steps[index].nodes.clone() {
             match fault {
                 Fault::Pause => self.set_paused(node, false),
                 Fault::Restart => self.stop(node)?,
+                Fault::CertExpiry => self.reissue(node, false)?,
+                Fault::ReplaceMember => {
+                    self.wipe(node)?;
+                    self.fire(index);
+                }
                 _ => {}
             }
             let node = &mut self.nodes[node.index()];
@@ -318,7 +365,9 @@ impl Driver<'_> {
 }
 
 fn holds_nodes(fault: Fault) -> bool {
-    fault.kind().takes_node_down() || fault == Fault::Blackout
+    // A roll holds each node for its own turn.
+    fault.kind().takes_node_down() && fault.kind().family() != Family::Config
+        || fault == Fault::Blackout
 }
 
 /// The directed links between nodes that a partition of this shape cuts. Clients keep theirs.

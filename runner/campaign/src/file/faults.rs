@@ -1,9 +1,16 @@
 //! Validates the `[faults]` section.
 
-use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::campaign::{Campaign, Faults, Release};
+use faultgate_corpus::fault::{Family, FaultKind};
+use faultgate_corpus::toml_file::{Invalid, suggest};
+use faultgate_corpus::{NodeId, VirtualTime};
 
 use super::system;
-use super::validate::{Checked, Sight, a_wait, bounded, require};
+use super::validate::{Checked, Sight, a_wait, bounded, plain_name, require};
+use crate::template;
+
+const MAX_ENTRIES: usize = 32;
+const MAX_LATENCY: VirtualTime = VirtualTime::from_secs(10);
 
 pub fn check(campaign: &Campaign, sight: &Sight) -> Checked {
     let faults = &campaign.faults;
@@ -17,9 +24,13 @@ pub fn check(campaign: &Campaign, sight: &Sight) -> Checked {
     require(faults.shortest <= faults.longest, &[], message)?;
     let kinds = campaign.fault_kinds();
     for family in &faults.families {
-        let message = format!(
-            "no {family} fault can be drawn with this `except`, `max_down` and number of nodes"
-        );
+        let mut own = FaultKind::ALL.into_iter().filter(|kind| kind.family() == *family);
+        let message = match own.next().and_then(|kind| campaign.lacks_for(kind)) {
+            Some(what) if *family > Family::Message => format!("{family} faults need {what}"),
+            _ => format!(
+                "no {family} fault can be drawn with this `except`, `max_down` and number of nodes"
+            ),
+        };
         require(kinds.iter().any(|kind| kind.family() == *family), &["families"], message)?;
     }
     for (index, role) in faults.roles.iter().enumerate() {
@@ -31,5 +42,47 @@ pub fn check(campaign: &Campaign, sight: &Sight) -> Checked {
             sight.require(&["role"], &path)?;
         }
     }
-    Ok(())
+    check_amounts(faults)?;
+    check_releases(campaign)?;
+    check_commands(campaign)
+}
+
+fn check_amounts(faults: &Faults) -> Checked {
+    faults.burst.iter().try_for_each(|burst| a_wait("burst", *burst))?;
+    for (key, time) in [("latency", faults.latency), ("sync_latency", faults.sync_latency)] {
+        bounded(key, time.unwrap_or_default(), VirtualTime::ZERO..=MAX_LATENCY)?;
+    }
+    let message = format!("there are more than {MAX_ENTRIES}");
+    require(faults.messages.len() <= MAX_ENTRIES, &["messages"], &message)?;
+    require(faults.commands.len() <= MAX_ENTRIES, &["commands"], message)?;
+    let both = [Family::Identity, Family::Message].iter().all(|it| faults.families.contains(it));
+    require(!both, &["families"], "`identity` turns TLS on, in which no framer can find messages")
+}
+
+fn check_releases(campaign: &Campaign) -> Checked {
+    let faults = &campaign.faults;
+    let named = faults.previous.keys().map(|name| ("previous", name));
+    for (key, name) in named.chain(faults.uniform.iter().map(|name| ("uniform", name))) {
+        let message =
+            format!("unknown parameter `{name}`; {}", suggest(name, campaign.config.keys()));
+        require(campaign.config.contains_key(name), &[key], message)?;
+    }
+    let config = campaign.config_of(Release::Previous, &campaign.baseline());
+    campaign.nodes().try_for_each(|node| match template::node(campaign, &config, node, false) {
+        Err(why) if campaign.has_previous() => Err(Invalid::new(&["previous"], why)),
+        _ => Ok(()),
+    })
+}
+
+fn check_commands(campaign: &Campaign) -> Checked {
+    let renders = |line, path: &[&str]| {
+        let argv = template::command(campaign, &campaign.baseline(), line, NodeId(0));
+        let argv = argv.map_err(|invalid| invalid.within(path))?;
+        require(!argv.is_empty(), path, "the command names no program")
+    };
+    for (name, line) in &campaign.faults.commands {
+        plain_name(name, &["commands", name])?;
+        renders(line, &["commands", name])?;
+    }
+    campaign.faults.remove.iter().try_for_each(|line| renders(line, &["remove"]))
 }
