@@ -231,6 +231,11 @@ pub enum Shape {
 }
 
 impl Fault {
+    /// Any campaign can run these two: where no other release is known, they are rolling restarts.
+    pub fn is_roll(self) -> bool {
+        matches!(self, Self::Rollout | Self::Rollback)
+    }
+
     pub fn kind(self) -> FaultKind {
         match self {
             Self::Crash => FaultKind::Crash,

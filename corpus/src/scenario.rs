@@ -39,7 +39,7 @@ impl Scenario {
     pub fn fitted(&self, then: &Campaign, today: &Campaign) -> Result<Self, String> {
         let kinds = today.search_kinds();
         for step in &self.steps {
-            if !kinds.contains(&step.fault.kind()) && !today.rolls().contains(&step.fault) {
+            if !kinds.contains(&step.fault.kind()) && !step.fault.is_roll() {
                 return Err(format!("this campaign has no `{}` fault", step.fault.kind()));
             }
             if let Some(name) =

@@ -275,7 +275,8 @@ fn check_step(index: usize, step: &Step, campaign: &Campaign) -> Result<(), Inva
         (name, _) => require(name.is_none(), "command", "only a command fault takes this key")?,
     }
     let kind = step.fault.kind();
-    if let Some(what) = campaign.lacks_for(kind).filter(|_| kind.family() > Family::Message) {
+    let is_checked = kind.family() > Family::Message && !step.fault.is_roll();
+    if let Some(what) = campaign.lacks_for(kind).filter(|_| is_checked) {
         return require(false, "fault", &format!("{kind} needs {what}"));
     }
     let wait = *step.when.clone().time_mut();

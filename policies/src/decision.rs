@@ -161,6 +161,9 @@ pub struct Group {
     pub waiver: Option<Waiver>,
     /// The base branch has it too.
     pub inherited: bool,
+    /// Each of its scenarios ran the previous release too.
+    #[serde(skip)]
+    pub only_in_rolls: bool,
     /// The scenario with the fewest steps. The remaining fields are about it.
     pub example: Slot,
     pub steps: usize,

@@ -35,6 +35,7 @@ pub fn groups(
                 promoted: !excuses.is_empty() && excuses.iter().all(|it| policy.promotes(it)),
                 waiver: None,
                 inherited: false,
+                only_in_rolls: true,
                 example: run.slot,
                 steps: run.scenario.steps.len(),
                 detail: broken.detail.clone(),
@@ -45,9 +46,11 @@ pub fn groups(
             let group = groups.entry(key).or_insert_with(|| this.clone());
             if this.steps < group.steps {
                 let earliest = std::mem::take(&mut group.earliest);
-                *group = Group { count: group.count, first: group.first, earliest, ..this };
+                let Group { count, first, only_in_rolls, .. } = *group;
+                *group = Group { count, first, only_in_rolls, earliest, ..this };
             }
             group.count += 1;
+            group.only_in_rolls &= campaign.has_previous() && run.scenario.changes_release();
             group.earliest.extend((group.earliest.len() < TRIED_ON_BASE).then_some(run.slot));
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Campaign, CommandLine, count, millis, seconds};
+use super::{Campaign, CommandLine, Subject, count, millis, seconds};
 use crate::VirtualTime;
 use crate::fault::{Family, FaultKind};
 use crate::scenario::Configuration;
@@ -47,6 +47,9 @@ pub struct Faults {
     /// The values that the cluster ran before this change, where they were others.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub previous: Configuration,
+    /// The files that it ran then, if they were others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub previous_binaries: Vec<Subject>,
     /// Parameters that may not differ between nodes, or change after the first boot.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub uniform: BTreeSet<String>,

@@ -1,6 +1,6 @@
 //! The other configurations and binaries that a node runs under a fault of the `config` family.
 
-use super::{Campaign, Owner, Value};
+use super::{Campaign, Owner, Subject, Value};
 use crate::NodeId;
 use crate::fault::{Family, Fault, FaultKind};
 use crate::record::Fired;
@@ -19,7 +19,29 @@ pub enum Release {
 impl Campaign {
     /// Whether it tests a change from a release that it knows.
     pub fn has_previous(&self) -> bool {
-        self.faults.previous.keys().any(|name| !self.faults.uniform.contains(name))
+        let faults = &self.faults;
+        !faults.previous_binaries.is_empty()
+            || faults.previous.keys().any(|name| !faults.uniform.contains(name))
+    }
+
+    /// Takes the base for the previous release, where it differs. `binaries` are its and ours.
+    pub fn succeed(&mut self, base: &Campaign, binaries: Option<[&[Subject]; 2]>) {
+        let (then, now) = (base.baseline(), self.baseline());
+        let changed = self.config.iter().filter(|(_, parameter)| parameter.of == Owner::System);
+        let changed = changed.filter_map(|(name, parameter)| {
+            let was = then.get(name).or(parameter.unpinned.as_ref())?;
+            (Some(was) != now.get(name)).then(|| (name.clone(), was.clone()))
+        });
+        self.faults.previous.extend(changed);
+        // Its libraries alone do not make a release, and other programs could not take our arguments.
+        let programs =
+            |all: &[Subject]| Vec::from_iter(all.iter().filter(|it| !it.is_library()).cloned());
+        if let Some([theirs, ours]) = binaries
+            && base.system.binaries == self.system.binaries
+            && programs(theirs) != programs(ours)
+        {
+            self.faults.previous_binaries = theirs.into();
+        }
     }
 
     /// What a campaign with a previous release runs, whichever families it declares.
@@ -66,6 +88,11 @@ impl Scenario {
     pub fn first_release(&self) -> Release {
         let rolls_out = self.steps.iter().any(|step| step.fault.kind().rolls_out());
         if rolls_out { Release::Previous } else { Release::Current }
+    }
+
+    /// Whether any node may run another release than the current one.
+    pub fn changes_release(&self) -> bool {
+        self.steps.iter().any(|step| step.fault.kind().family() == Family::Config)
     }
 
     /// The families that a run tested. A fault that came when nodes may have been on another

@@ -182,7 +182,9 @@ impl Policy {
 
     /// Whether a break is reported without blocking, and leaves P's count.
     pub fn pardons(&self, group: &Group) -> bool {
-        group.waiver.is_some() || group.inherited && self.inherited == Inherited::Report
+        // A bug that only the previous release shows must not block its own fix.
+        let excusable = self.inherited == Inherited::Report || group.only_in_rolls;
+        group.waiver.is_some() || group.inherited && excusable
     }
 
     /// The default size of the estimate phase: the least that meets `theta_p` with one

@@ -33,6 +33,8 @@ pub struct Job {
     /// Whether the answer includes feedback.
     pub watch: Option<Watch>,
     pub(crate) core: usize,
+    /// The image of `faults.previous_binaries`, which `run` finds.
+    pub(crate) previous: Option<Image>,
 }
 
 impl Job {
@@ -45,11 +47,23 @@ impl Job {
             trace: None,
             watch: None,
             core: faultgate_sim::current_core(),
+            previous: None,
         }
     }
 
     /// Runs the scenario in a worker; once more if the real machine got in the way.
     pub fn run(&self) -> Result<Execution, Abort> {
+        let subjects = &self.campaign.faults.previous_binaries;
+        if self.previous.is_none() && !subjects.is_empty() && self.scenario.changes_release() {
+            let cached =
+                Image::cached(subjects).map_err(|why| Abort::CannotStart(why.to_string()))?;
+            let gone = || {
+                Abort::CannotStart(
+                    "the previous release's binaries are not in this machine's cache".into(),
+                )
+            };
+            return Self { previous: Some(cached.ok_or_else(gone)?), ..self.clone() }.run();
+        }
         match self.attempt() {
             Err(Abort::Watchdog(_)) => self.attempt(),
             other => other,
@@ -83,8 +97,13 @@ pub fn serve_one() -> io::Result<()> {
     faultgate_sim::die_with_parent();
     let job: Job = serde_json::from_reader(io::stdin().lock())?;
     let trace = job.trace.map(File::create).transpose()?;
-    let mut answer =
-        drive((&job.campaign, &job.scenario, &job.image), job.core, trace, job.watch.as_ref());
+    let mut answer = drive(
+        (&job.campaign, &job.scenario, &job.image),
+        job.previous.as_ref(),
+        job.core,
+        trace,
+        job.watch.as_ref(),
+    );
     if let Ok(execution) = &mut answer {
         execution.details.take_if(|_| !job.details);
     }

@@ -9,7 +9,7 @@ use faultgate_sim::{Abort, ExitStatus, GuestId, HostId};
 use faultgate_workload::Phase;
 
 use super::recorder::{Heard, Speaker};
-use super::{Driver, RETRY, Stage};
+use super::{Driver, RETRY};
 
 /// How long a service manager waits before it starts a node that gave up.
 const RESTART_DELAY: VirtualTime = VirtualTime::from_secs(1);
@@ -103,9 +103,7 @@ impl Driver<'_> {
             return Ok(());
         }
         let Node { release, wiped, .. } = self.nodes[id.index()];
-        let mut scenario = self.scenario.clone();
-        scenario.config = self.campaign.config_of(release, &scenario.config);
-        let (command, mut files) = Stage { scenario: &scenario, ..self.stage }.node(id, wiped)?;
+        let (command, mut files) = self.stage.node(id, release, wiped)?;
         files.extend(self.credentials(host(id))?);
         self.sim.set_config(host(id), &files)?;
         let guest = self.spawn(host(id), &command, Speaker::Node(id))?;

@@ -77,6 +77,7 @@ struct Driver<'a> {
 /// An error means that the run has no record: it depended on the real machine, or must not go on.
 pub fn drive(
     (campaign, scenario, image): (&Campaign, &Scenario, &Image),
+    previous: Option<&Image>,
     core: usize,
     trace: Option<File>,
     watch: Option<&Watch>,
@@ -89,7 +90,7 @@ pub fn drive(
         scenario,
         recorder: Recorder::new(campaign)?,
         code: Code::load((campaign, scenario, image), watch)?,
-        sim: Sim::start(stage.spec(image, core, trace))?,
+        sim: Sim::start(stage.spec((image, previous), core, trace))?,
         stage,
         rng: Rng::new(scenario.seed.derive("driver", 0)),
         nodes: campaign.nodes().map(|_| Node::on(scenario.first_release())).collect(),

@@ -66,7 +66,7 @@ impl Driver<'_> {
         let now = self.sim.now();
         while let Some(&Turn { node: id, into, step, pause }) = self.roll.queue.front() {
             let node = &self.nodes[id.index()];
-            let changes = into.is_none_or(|into| self.differ(into, node.release));
+            let changes = into != Some(node.release);
             match (self.roll.grace, node.guest) {
                 (Some(grace), Some(_)) if now < grace => return Ok(grace),
                 (Some(_), _) => {
@@ -97,17 +97,15 @@ impl Driver<'_> {
         Ok(VirtualTime::NEVER)
     }
 
-    fn differ(&self, one: Release, other: Release) -> bool {
-        let config = |release| self.campaign.config_of(release, &self.scenario.config);
-        config(one) != config(other)
-    }
-
     /// Such as " with `a=1`, `b=2`"; empty on the current release.
     pub(super) fn describe(&self, release: Release) -> String {
         let current = &self.scenario.config;
         let config = self.campaign.config_of(release, current);
         let others = config.iter().filter(|(name, value)| current.get(*name) != Some(value));
-        let others: Vec<_> = others.map(|(name, value)| format!("`{name}={value}`")).collect();
+        let mut others: Vec<_> = others.map(|(name, value)| format!("`{name}={value}`")).collect();
+        if self.stage.is_outdated(release) {
+            others.insert(0, "the previous binaries".into());
+        }
         if others.is_empty() { String::new() } else { format!(" with {}", others.join(", ")) }
     }
 

@@ -3,10 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::Ipv4Addr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use crate::template::Launch;
+use faultgate_sim::Mount;
+use regex::Regex;
+
 use faultgate_corpus::NodeId;
-use faultgate_corpus::campaign::{Campaign, CommandLine, Workload};
+use faultgate_corpus::campaign::{Campaign, CommandLine, Release, Workload};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Spec};
 use faultgate_workload::{Assignment, Phase};
@@ -15,6 +20,11 @@ use crate::{Image, image, template};
 
 /// The host of the probe, and of every workload phase but `run`.
 pub const OBSERVER: &str = "observer";
+/// Where guests see the previous release's image.
+const PREVIOUS: &str = "/previous";
+/// `/app` at the start of a path.
+static APP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(^|[^\w./-])/app\b").expect("it is a valid pattern"));
 /// Stops allowed for each second of the workload, and at least for twenty.
 const STOPS_PER_SECOND: u64 = 250_000;
 
@@ -50,7 +60,12 @@ impl<'a> Stage<'a> {
         }
     }
 
-    pub fn spec(self, image: &Image, core: usize, trace: Option<File>) -> Spec {
+    pub fn spec(
+        self,
+        (image, previous): (&Image, Option<&Image>),
+        core: usize,
+        trace: Option<File>,
+    ) -> Spec {
         let host = |index: usize| {
             let address = match index.checked_sub(self.observer().0) {
                 None => template::address(NodeId(index as u8)),
@@ -60,7 +75,10 @@ impl<'a> Stage<'a> {
             };
             HostSpec { name: self.host_name(HostId(index)), address }
         };
-        let (mounts, links) = image.view(self.campaign);
+        let (mut mounts, links) = image.view(self.campaign);
+        mounts.extend(
+            previous.map(|image| Mount { source: image.dir.clone(), target: PREVIOUS.into() }),
+        );
         let (blast, workload) = (&self.campaign.blast, self.workload());
         Spec {
             seed: self.scenario.seed,
@@ -83,11 +101,25 @@ impl<'a> Stage<'a> {
     pub fn node(
         self,
         node: NodeId,
+        release: Release,
         wiped: bool,
     ) -> Result<(Command, BTreeMap<String, String>), Abort> {
-        let launch =
-            template::node(self.campaign, &self.scenario.config, node, wiped).map_err(bad)?;
-        Ok((self.command(launch.argv, launch.env), launch.files))
+        let config = self.campaign.config_of(release, &self.scenario.config);
+        let Launch { argv, env, mut files } =
+            template::node(self.campaign, &config, node, wiped).map_err(bad)?;
+        let mut command = self.command(argv, env);
+        if self.is_outdated(release) {
+            for text in
+                command.argv.iter_mut().chain(command.env.values_mut()).chain(files.values_mut())
+            {
+                *text = APP.replace_all(text, format!("${{1}}{PREVIOUS}")).into();
+            }
+        }
+        Ok((command, files))
+    }
+
+    pub fn is_outdated(self, release: Release) -> bool {
+        release == Release::Previous && !self.campaign.faults.previous_binaries.is_empty()
     }
 
     /// The workload, the probe or the rejoin command, with its assignment.
