@@ -28,7 +28,7 @@ const LIBRARIES: [(&str, &[Member]); 4] = [
         &[("linearizable", None), ("no_lost_write", None), ("replicas_agree", None)],
     ),
     ("event_sourced", &[("stream_intact", None)]),
-    ("sql", &[("total_conserved", None), ("unique_inserts", None)]),
+    ("sql", &[("total_conserved", None), ("unique_inserts", None), ("no_lost_write", None)]),
 ];
 
 /// The keys that a library hands to every member.
@@ -136,6 +136,9 @@ mod tests {
 
         let kept = resolved("sql = {}\nevent_sourced = {}", "sql = false\nunique_inserts = {}");
         assert_eq!(kept, Ok(json!({ "stream_intact": {}, "unique_inserts": {} })));
+        let shared = resolved("", "sql = {}\nquorum_storage = {}\nno_lost_write = false").unwrap();
+        assert_eq!(shared.as_object().unwrap().len(), 4);
+        assert_eq!(resolved("sql = {}", "").unwrap()["no_lost_write"], json!({}));
         let retuned = resolved(library, "leader_based.overlap = '7s'").unwrap();
         assert_eq!(retuned["leader_overlap"], json!({ "within": "7s", "budget": 9 }));
     }
