@@ -70,6 +70,9 @@ fn a_root_is_a_subject_and_its_bundle_replays_with_nothing_else() {
     let replay = run(verify.env("XDG_CACHE_HOME", project.path("empty"))).exits(0).json();
     assert_eq!(replay["replay"]["matched"].as_array().unwrap().len(), 2);
 
+    let searched = project.run("--estimate 0 --cover 0 --search 24 --strategy no-model").json();
+    assert!(searched["search"]["coverage"]["code"].as_u64().unwrap() > 0, "{searched}");
+
     project.write("tree/etc/kv/word", "other\n");
     project.run("").exits(3).says("exited with status 9");
     project.shell("cp gate.key tree/opt");

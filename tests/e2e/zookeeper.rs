@@ -12,6 +12,8 @@ extends = "zookeeper"
 tickTime.ship = [500]
 syncLimit.ship = [5]
 snapCount.ship = [100000]
+# Otherwise a blackout this early may find the first snapshot unsynced, whatever `forceSync` says.
+"snapshot.trust.empty".ship = [true]
 
 [workload]
 duration = "6s"

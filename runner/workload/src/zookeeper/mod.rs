@@ -4,6 +4,8 @@ mod jute;
 mod probe;
 mod registers;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};

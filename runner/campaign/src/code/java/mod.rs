@@ -5,6 +5,8 @@ mod class;
 mod jar;
 mod method;
 mod runtime;
+#[cfg(test)]
+mod tests;
 
 use jar::Entry;
 

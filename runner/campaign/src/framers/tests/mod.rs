@@ -3,6 +3,7 @@
 mod etcd;
 mod grpc;
 mod plain;
+mod zab;
 
 use faultgate_corpus::{Rng, Seed};
 use faultgate_sim::{End, Ends, Fate, Framer, Message, Piece, Promise};
@@ -86,7 +87,14 @@ impl Link {
 
 #[test]
 fn tls_and_noise_pass_every_framer_untouched() {
-    let framings = ["'line'", "'length-prefixed'\nprefix.width = 4", "'grpc'", "'etcd-raft'"];
+    let framings = [
+        "'line'",
+        "'length-prefixed'\nprefix.width = 4",
+        "'grpc'",
+        "'etcd-raft'",
+        "'zab'",
+        "'zab-election'",
+    ];
     for (seed, framing) in (0..80).zip(framings.iter().cycle()) {
         let mut link = Link::new(&format!("framing = {framing}"), seed, true);
         for from in [End::Dialer, End::Listener] {

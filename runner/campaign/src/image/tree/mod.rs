@@ -7,6 +7,8 @@
 mod archive;
 mod disk;
 mod oci;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fs::File;
