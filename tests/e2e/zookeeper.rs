@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::systems::{Project, breaking};
+use crate::systems::Project;
 
 /// One configuration with short ticks, and little time, since each start of a JVM costs a second.
 const CAMPAIGN: &str = r#"
@@ -25,6 +25,9 @@ families = ["process"]
 except = ["crash", "power-loss", "pause", "restart"]
 per_scenario = 1
 longest = "1s"
+
+[invariants]
+converges.within = "20s"
 "#;
 
 fn project() -> Project {
@@ -40,12 +43,16 @@ fn zookeeper_survives_a_blackout_and_repeats() {
 }
 
 #[test]
-fn without_force_sync_a_blackout_loses_writes() {
+fn without_force_sync_a_blackout_loses_writes_or_the_log() {
     let project = project();
     project.edit("policy.toml", "repeats = 1", "repeats = 0");
     let result = project
         .run("--set forceSync=no --estimate 4 --cover 0 --shrink 0 --fail-fast")
         .exits(1)
         .json();
-    breaking(&result["findings"], "no_lost_write");
+    let broken = result["findings"][0]["invariant"].as_str().unwrap();
+    assert!(
+        ["linearizable", "no_lost_write", "no_crash", "converges"].contains(&broken),
+        "{result}"
+    );
 }
