@@ -114,7 +114,10 @@ pub fn allowed_campaign(base: &Campaign, head: &Campaign) -> Campaign {
     own.faults.families = &base.faults.families | &head.faults.families;
     own.faults.except.clone_from(&head.faults.except);
     let was_drawn = |kind: &FaultKind| {
-        base.faults.families.contains(&kind.family()) && !base.faults.except.contains(kind)
+        // A change is rolled out and back whichever families are declared.
+        let is_roll = matches!(kind, FaultKind::Rollout | FaultKind::Rollback);
+        (is_roll || base.faults.families.contains(&kind.family()))
+            && !base.faults.except.contains(kind)
     };
     own.faults.except.retain(|kind| !was_drawn(kind));
     own.observe.panic = extended(&base.observe.panic, &head.observe.panic);

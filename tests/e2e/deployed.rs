@@ -49,6 +49,13 @@ impl Team {
         ))
     }
 
+    /// Stops at the first finding. With binaries for the head alone, it is not tried on the base.
+    fn first_finding(&self) -> Value {
+        let paths = self.faultgate("fetch").exits(0).stdout.replace('\n', " ");
+        self.0.shell(&format!("mkdir bin; cp {paths} bin"));
+        self.ci("--bin ../bin --estimate 6 --cover 0 --shrink 0 --fail-fast --json").exits(1).json()
+    }
+
     /// The distinct places of the check's annotations, as `level path:line`.
     fn marks(&self) -> Vec<String> {
         let check: Value = serde_json::from_str(&self.0.read("reports/check.json")).unwrap();
@@ -60,6 +67,12 @@ impl Team {
             check["output"]["annotations"].as_array().unwrap().iter().map(place).collect();
         all.dedup();
         all
+    }
+
+    /// What a node printed in the first finding's scenario.
+    fn first_log(&self, result: &Value) -> String {
+        let scenario = result["findings"][0]["scenario"].as_str().unwrap();
+        self.0.read(&format!("origin/{}", scenario.replace("scenario.toml", "logs/n1.log")))
     }
 
     fn summary(&self) -> String {
@@ -80,7 +93,7 @@ const ONLY_BLACKOUTS: &str =
 fn a_deployed_change_goes_red_at_its_line_and_its_fix_goes_green() {
     let team = Team::kv();
     team.0.edit("origin/conf/kv.cfg", "sync=true", "sync=false");
-    team.ci("--estimate 6").exits(1).says("`sync=false` (conf/kv.cfg:3)");
+    team.ci("--estimate 6 --shrink 3").exits(1).says("`sync=false` (conf/kv.cfg:3)");
     assert_eq!(team.marks(), ["failure conf/kv.cfg:3"]);
     for said in
         ["conf/kv.cfg:3: sync changed from true to false (tested)", "the harness overrode: dir"]
@@ -91,12 +104,15 @@ fn a_deployed_change_goes_red_at_its_line_and_its_fix_goes_green() {
 
     // The list of overrides is the base's, so the value still runs.
     team.0.edit("origin/target.toml", "['dir']", "['dir', 'sync']");
-    team.ci("--shrink 0").exits(1).says("edits its own gate").says("(conf/kv.cfg:3)");
+    team.ci("--shrink 0 --fail-fast").exits(1).says("edits its own gate").says("(conf/kv.cfg:3)");
 
     team.0.shell(
-        "cp origin/conf/kv.cfg base/conf; cd origin; git checkout .; sed -i /colour/d conf/kv.cfg",
+        "cp origin/conf/kv.cfg base/conf; rm -r kept; cd origin; git checkout .; sed -i /colour/d conf/kv.cfg",
     );
-    let fixed = team.ci("--json").exits(0).json();
+    let fixed = team.ci("--json --base-bin ../base").exits(0).json();
+    let campaign: toml::Table = team.0.read("faultgate-out/campaign.toml").parse().unwrap();
+    assert_eq!(json!(campaign["faults"]["previous"]), json!({ "colour": "red", "sync": false }));
+    assert!(team.0.read("faultgate-out/records.jsonl").contains("\"rollback\""));
     let changed = |key: &&Value| !key["before"].is_null();
     let keys = fixed["deployed"]["keys"].as_array().unwrap().iter().filter(changed);
     let keys: Value =
@@ -177,10 +193,46 @@ log-outputs: [stderr]
 fn etcd_runs_its_yaml_and_loses_writes_without_fsync() {
     let team = Team::new(Project::new(ETCD), "etcd.yaml", ETCD_YAML);
     team.0.write("origin/conf/etcd.yaml", &format!("{ETCD_YAML}unsafe-no-fsync: true\n"));
-    let ran = team.ci("--estimate 6 --cover 0 --shrink 0 --fail-fast --json").exits(1).json();
+    let ran = team.first_finding();
     assert_eq!(team.marks(), ["failure conf/etcd.yaml:12"]);
     assert!(team.summary().contains("nothing tested: client-transport-security:cert-file"));
-    let log =
-        ran["findings"][0]["scenario"].as_str().unwrap().replace("scenario.toml", "logs/n1.log");
-    assert!(team.0.read(&format!("origin/{log}")).contains("123456789"));
+    assert!(team.first_log(&ran).contains("123456789"));
+}
+
+const ZOOKEEPER: &str = r#"
+extends = "zookeeper"
+workload = { duration = "6s", operations = 100, min_acknowledged = 5 }
+faults = { families = ["process"], except = ["crash", "power-loss", "pause", "restart"], per_scenario = 1, longest = "1s" }
+
+[deployed]
+format = "properties"
+into = "zoo.cfg"
+overrides = ["dataDir", "dataLogDir", "clientPort", "clientPortAddress", "server.*", "admin.*"]
+untested = ["secureClientPort*", "ssl*", "*ortUnification", "quorum.auth.*", "authProvider.*", "kerberos.*", "metricsProvider.*", "dynamicConfigFile", "peerType", "group.*", "weight.*"]
+"#;
+
+const ZOO_CFG: &str = "# Milliseconds.
+tickTime=500
+initLimit=10
+syncLimit=5
+dataDir=/var/lib/zookeeper
+clientPort=2181
+forceSync=yes
+minSessionTimeout=1234
+ssl.keyStore.location=/etc/zookeeper/keys.jks
+
+server.1=zk1.example.com:2888:3888
+server.2=zk2.example.com:2888:3888
+server.3=zk3.example.com:2888:3888
+";
+
+#[test]
+fn a_change_of_force_sync_in_zoo_cfg_turns_the_gate_red_at_that_line() {
+    let team = Team::new(Project::new(ZOOKEEPER), "zoo.cfg", ZOO_CFG);
+    team.0.edit("origin/conf/zoo.cfg", "forceSync=yes", "forceSync=no");
+    let ran = team.first_finding();
+    assert_eq!(team.marks(), ["failure conf/zoo.cfg:7"]);
+    assert!(team.summary().contains("`forceSync=no` (conf/zoo.cfg:7)"), "{}", team.summary());
+    assert!(team.first_log(&ran).contains("minSessionTimeout set to 1234"));
+    team.verifies_as("block");
 }

@@ -90,13 +90,8 @@ impl Campaign {
         self.config.get(key).filter(|parameter| passed && parameter.of == Owner::System)
     }
 
-    /// Makes this a test of the change from `base`.
-    pub fn follow(&mut self, base: &Campaign) {
-        self.note_changes(base);
-    }
-
     /// Notes which deployed keys differ from the base's, and has shrinking suspect only those.
-    fn note_changes(&mut self, base: &Campaign) {
+    pub fn follow(&mut self, base: &Campaign) {
         let Some((new, old)) = self.deployed.as_mut().zip(base.deployed.as_ref()) else { return };
         let all: BTreeSet<_> = old.keys.keys().chain(new.keys.keys()).collect();
         let differs = |key: &&String| old.value(key).to_string() != new.value(key).to_string();

@@ -25,7 +25,10 @@ pub fn run(Args { choices, shard, places }: &Args, json: bool) -> Result<Exit, S
     let image = places.stage(&mut campaign, places.bin.as_deref().or(bin.as_deref()))?;
     let mut recipe = choices.recipe(campaign, policy, source);
     let base = places.base(&recipe, source)?;
-    base.iter().for_each(|(base, _)| recipe.campaign.follow(base));
+    if let Some((base, theirs)) = &base {
+        recipe.campaign.follow(base);
+        recipe.campaign.succeed(base, Some([&theirs.subjects, &image.subjects]));
+    }
     let session = Session { base, recipe, image, office, places, given: None };
     match *shard {
         Some(shard) => Ok(session.run_shard(shard)?.print(json)),

@@ -1,6 +1,7 @@
 //! Changes to deployed files.
 
-use faultgate_policies::Verdict::{Block, Ship};
+use faultgate_corpus::fault::FaultKind;
+use faultgate_policies::Verdict::{Block, Ship, Undecided};
 use faultgate_policies::{Review, allowed_campaign, deployed_change};
 
 use super::deciding::{Case, says};
@@ -63,4 +64,18 @@ fn the_harness_around_deployed_files_comes_from_the_base() {
     head.deployed.as_mut().unwrap().overrides.push("size".into());
     head.config.get_mut("beat").unwrap().ship.reverse();
     assert_eq!(allowed_campaign(&base, &head), base);
+}
+
+#[test]
+fn a_change_ships_only_if_its_rollout_and_rollback_fired() {
+    let mut head = campaign();
+    head.config.get_mut("beat").unwrap().ship.reverse();
+    head.succeed(&campaign(), None);
+    let mut case = Case::of(head, None, None);
+    assert_eq!(case.decide().verdict, Ship);
+    for record in &mut case.records {
+        record.facts.fired.retain(|fired| fired.kind != FaultKind::Rollback);
+    }
+    assert_eq!(case.decide().verdict, Undecided);
+    says(&case.decide().reasons, "the rollback of this change fired in no conclusive scenario");
 }

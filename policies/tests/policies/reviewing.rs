@@ -46,6 +46,7 @@ fn any_other_edit_is_named_and_the_base_runs() {
         ("30s", "9m", "invariants.converges.within"),
         ("\"disk\", ", "", "faults.families"),
         ("roles =", "except = [\"blackout\"], roles =", "faults.except"),
+        ("roles =", "except = [\"rollback\"], roles =", "faults.except"),
         ("roles =", "max_down = 0, roles =", "faults.max_down"),
         ("workload.command", "workload.operations = 5\nworkload.command", "workload.operations"),
         ("[\"client\"]", "[\"true\"]", "workload.command"),

@@ -49,6 +49,9 @@ pub struct Args {
     pub doubts_head: bool,
     #[arg(skip)]
     pub doubts_base: bool,
+    /// The scenarios run on machines that get only the head's binaries.
+    #[arg(skip)]
+    pub runs_elsewhere: bool,
 }
 
 pub fn run(mut args: Args, json: bool) -> Result<Exit, Stop> {
@@ -68,7 +71,7 @@ pub fn session(
     let Loaded { campaign: head, bin, .. } = args.choices.load(args.choices.source.as_deref())?;
     let Rules { mut campaign, policy, source, mut keys, review, base } =
         Rules::of(args, head, bin.is_some() || args.places.bin.is_some())?;
-    let Args { choices, places, .. } = args;
+    let Args { choices, places, runs_elsewhere, .. } = args;
     places.corpus.clone_from(&args.kept);
     // The base's binaries are had only from its packages, or from a directory that names them.
     let comparable = |base: &(String, Loaded)| {
@@ -87,6 +90,11 @@ pub fn session(
     let file = choices.source.as_deref().unwrap_or(rules::CAMPAIGN);
     let origin = Origin::read(file, choices.directory(), base.map(|(_, loaded)| loaded.campaign));
     let base = places.base(&recipe, None)?;
+    // Without a base to try it on, a bug of the previous release's would block its own fix.
+    if let Some((base, theirs)) = &base {
+        let binaries = [&theirs.subjects[..], &image.subjects];
+        recipe.campaign.succeed(base, (!*runs_elsewhere).then_some(binaries));
+    }
     Ok((Session { base, recipe, image, office, places, given: None }, origin))
 }
 

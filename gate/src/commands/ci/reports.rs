@@ -158,7 +158,10 @@ impl Report {
         }
         for key in decision.deployed.iter().flat_map(|deployed| deployed.untested_changes()) {
             let Some(change) = key.change() else { continue };
-            report.annotate_key(file, key, decision.reasons.contains(&change), &change);
+            // A campaign that stopped at its first finding gives no such reason.
+            if let Some(reason) = decision.reasons.iter().find(|it| it.starts_with(&change)) {
+                report.annotate_key(file, key, *reason == change, reason);
+            }
         }
         let labels = [
             (report.excused, "The policy is advisory, so this does not fail the check."),
@@ -172,7 +175,7 @@ impl Report {
             ),
             (
                 base.is_some() && session.base.is_none(),
-                "Without the base branch's binaries, no finding can be shown to be inherited.",
+                "Without the base branch's binaries, no finding can be shown to be inherited, and no rollout is tested.",
             ),
             (true, PROFILE_CAVEAT),
         ];

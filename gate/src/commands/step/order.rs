@@ -79,6 +79,7 @@ pub fn plan(signer: Signer, request: Request, is_gated: bool) -> Result<Planned,
     // A directory is the service's own checkout. An upload is its sender's, with any `.git` in it.
     let [head_is_ours, base_is_ours] = [step::HEAD, step::BASE].map(|it| Path::new(it).is_dir());
     (args.doubts_head, args.doubts_base) = (!is_gated, !is_gated && !base_is_ours);
+    args.runs_elsewhere = true;
     let commit = if head_is_ours {
         crate::session::commit()
     } else {

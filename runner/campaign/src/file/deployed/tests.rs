@@ -77,6 +77,9 @@ fn changes_are_noted_and_a_removed_key_is_a_parameter_that_is_left_out() {
     assert_eq!(launch(&head).files["conf"], "dir=/data\nsync=true\nbeat=5\nnew=2\n");
     let suspects = head.config.iter().filter(|(_, it)| it.unpinned.is_some()).map(|(name, _)| name);
     assert_eq!(Vec::from_iter(suspects), ["gone", "new"]);
+    head.succeed(&base, None);
+    let previous = [("gone".into(), Value::Integer(1)), ("new".into(), Value::unset())];
+    assert_eq!(head.faults.previous, previous.into());
     validate(&head).unwrap();
 }
 

@@ -1,5 +1,7 @@
 //! The conditions for shipping, with a reason and a remedy for each that is not met.
 
+mod change;
+
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::campaign::InvariantName::Converges;
 use faultgate_corpus::fault::FaultKind;
@@ -9,8 +11,8 @@ use faultgate_corpus::toml_file::suggest;
 
 use crate::ledger::{Flaw, Ledger, Run};
 use crate::{
-    Debt, Decision, Fate, Group, Key, LeftOut, Omission, Plan, Policy, Review, SearchFigures,
-    Standing, Terms, Unconfirmed, Verdict, bound, deployed_change,
+    Debt, Decision, Group, LeftOut, Omission, Plan, Policy, SearchFigures, Standing, Terms,
+    Unconfirmed, Verdict, bound,
 };
 
 /// How many items of a long list a reason or a remedy names.
@@ -38,6 +40,7 @@ impl Judge<'_> {
             return self.want(format!("the campaign stopped at its first finding, in {last}"));
         }
         self.deployed(&plan.terms);
+        self.rolls(ledger);
         self.replays();
         self.search();
         self.goals();
@@ -103,59 +106,6 @@ impl Judge<'_> {
             ));
             self.remedy("run the whole cover phase under this policy");
         }
-    }
-
-    fn edits(&mut self, terms: &Terms) {
-        let Some(review) = terms.review.as_ref().filter(|_| !terms.unapproved().is_empty()) else {
-            return;
-        };
-        for edit in &review.edits {
-            self.block(format!(
-                "the change edits its own gate, and no approver has signed for that: {edit}"
-            ));
-        }
-        self.ask_approver("undo those edits", review);
-    }
-
-    fn deployed(&mut self, terms: &Terms) {
-        let Some(deployment) = self.decision.deployed.clone() else { return };
-        let review = terms.review.as_ref();
-        let signed = |review: &Review| {
-            review.deployed == deployed_change(self.campaign)
-                && terms.approved.contains(&review.change())
-        };
-        let approved = review.is_some_and(signed);
-        for change in deployment.untested_changes().filter_map(Key::change) {
-            if approved {
-                self.decision
-                    .reasons
-                    .push(format!("{change}, and an approver has signed for that"));
-            } else {
-                self.block(change);
-            }
-        }
-        if approved || deployment.untested_changes().next().is_none() {
-            return;
-        }
-        if deployment.untested_changes().any(|key| key.fate == Fate::TooFew) {
-            self.remedy(
-                "test each changed key in more scenarios, which show its witness if it has one",
-            );
-        }
-        match review {
-            Some(review) => self.ask_approver("undo the changes that were not tested", review),
-            None => self.remedy("undo the changes that were not tested"),
-        }
-    }
-
-    fn ask_approver(&mut self, otherwise: &str, review: &Review) {
-        self.remedy(format!(
-            "{otherwise}, or have an approver of the base's trust file commit what this writes: \
-             faultgate log approve {} {} --reason TEXT --key KEY --out faultgate-approvals/{}.json",
-            self.campaign.system.name,
-            review.change(),
-            review.change().short(),
-        ));
     }
 
     fn requirements(&mut self, terms: &Terms, ledger: &Ledger) {

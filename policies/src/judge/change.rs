@@ -1,0 +1,79 @@
+//! The conditions on what has changed since the base.
+
+use super::Judge;
+use crate::ledger::{Ledger, Run};
+use crate::{Fate, Key, Review, Terms, deployed_change};
+
+impl Judge<'_> {
+    pub(super) fn edits(&mut self, terms: &Terms) {
+        let Some(review) = terms.review.as_ref().filter(|_| !terms.unapproved().is_empty()) else {
+            return;
+        };
+        for edit in &review.edits {
+            self.block(format!(
+                "the change edits its own gate, and no approver has signed for that: {edit}"
+            ));
+        }
+        self.ask_approver("undo those edits", review);
+    }
+
+    pub(super) fn deployed(&mut self, terms: &Terms) {
+        let Some(deployment) = self.decision.deployed.clone() else { return };
+        let review = terms.review.as_ref();
+        let signed = |review: &Review| {
+            review.deployed == deployed_change(self.campaign)
+                && terms.approved.contains(&review.change())
+        };
+        let approved = review.is_some_and(signed);
+        for change in deployment.untested_changes().filter_map(Key::change) {
+            if approved {
+                self.decision
+                    .reasons
+                    .push(format!("{change}, and an approver has signed for that"));
+            } else {
+                self.block(change);
+            }
+        }
+        if approved || deployment.untested_changes().next().is_none() {
+            return;
+        }
+        if deployment.untested_changes().any(|key| key.fate == Fate::TooFew) {
+            self.remedy(
+                "test each changed key in more scenarios, which show its witness if it has one",
+            );
+        }
+        match review {
+            Some(review) => self.ask_approver("undo the changes that were not tested", review),
+            None => self.remedy("undo the changes that were not tested"),
+        }
+    }
+
+    fn ask_approver(&mut self, otherwise: &str, review: &Review) {
+        self.remedy(format!(
+            "{otherwise}, or have an approver of the base's trust file commit what this writes: \
+             faultgate log approve {} {} --reason TEXT --key KEY --out faultgate-approvals/{}.json",
+            self.campaign.system.name,
+            review.change(),
+            review.change().short(),
+        ));
+    }
+
+    pub(super) fn rolls(&mut self, ledger: &Ledger) {
+        let campaign = self.campaign;
+        for kind in campaign.rolls().iter().map(|roll| roll.kind()) {
+            let tests = |run: &Run| {
+                run.sole
+                    && run.facts.fired.iter().any(|fired| fired.kind == kind)
+                    && run.doubt(campaign).is_none()
+                    && run.probes(campaign).next().is_none()
+            };
+            if !ledger.runs.iter().any(tests) {
+                self.want(format!("the {kind} of this change fired in no conclusive scenario"));
+                self.remedy(format!(
+                    "give the workload time for the {kind}; if the system does not promise one, \
+                     list it in `except` under [faults]"
+                ));
+            }
+        }
+    }
+}
