@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use faultgate_campaign::{Overrides, load};
 use faultgate_corpus::record::Fired;
+use serde_json::json;
 
-use crate::systems::Project;
+use crate::systems::gauge::Felt;
+use crate::systems::{GAUGE, Project, breaking};
 
 /// Each node says what it starts with. With `reads`, it also reads its certificate twice a second.
 const TELLER: &str = r#"
@@ -174,4 +177,66 @@ fn a_family_says_what_it_needs() {
         let project = Project::with_programs(&TELLER.replace(from, to));
         assert!(project.run("").exits(2).stdout.contains(message), "{message}");
     }
+}
+
+/// Version 2 writes a file that version 1 refuses, unless it is `careful`.
+fn versions(careful: bool) -> Project {
+    let start = TELLER.find("start = ").unwrap()..TELLER.find("[faults]").unwrap();
+    let campaign = TELLER
+        .replace(&TELLER[start], "start = ['server']\n")
+        .replace("[\"gauge\"]", "['gauge', 'server']")
+        .replace("[\"config\", \"identity\", \"admin\"]", "['process']\nexcept = ['wipe']")
+        .replace("uniform = [\"fixed\"]", "");
+    let lines = campaign.lines().filter(|line| !line.starts_with("config = "));
+    let project = Project::with_programs(&lines.collect::<Vec<_>>().join("\n"));
+    project.shell("mkdir old; cp gauge old");
+    project.write("old/server", "#!/bin/sh\n[ ! -e format-2 ] && exec sleep 1000\n");
+    let upgrade = if careful { "" } else { "echo > format-2" };
+    project.write("server", &format!("#!/bin/sh\n{upgrade}\nexec sleep 1000\n"));
+    project
+}
+
+#[test]
+fn a_new_binary_is_rolled_out_and_back_and_blocks_if_there_is_no_way_back() {
+    let args = "--base-bin old --estimate 3 --shrink 0";
+    let project = versions(false);
+    let run = project.run(args).exits(1).json();
+    let finding = breaking(&run["findings"], "no_crash");
+    assert!(project.read(finding["scenario"].as_str().unwrap()).contains("rollback from"));
+    project.replays(finding);
+    project.verify("").exits(0);
+
+    versions(true).run(args).exits(0);
+}
+
+#[test]
+fn a_bug_of_the_previous_release_does_not_block_its_fix() {
+    let project = versions(true);
+    project.write("old/server", "#!/bin/sh\nsleep 1\nexit 1\n");
+    let run = project.run("--base-bin old --estimate 3 --shrink 0").exits(0).json();
+    assert_eq!(breaking(&run["findings"], "no_crash")["inherited"], true);
+}
+
+#[test]
+fn stated_latency_is_felt_without_any_fault() {
+    let slow = GAUGE.replace("[faults]", "[faults]\nlatency = '40ms'\nsync_latency = '7ms'");
+    let felt = Felt::replay_in(&slow, 0, "plain", &[]);
+    assert!(felt.stream(1, 2).iter().all(|trip| (40..70).contains(&(trip.end - trip.start))));
+    assert!(felt.lines(1, "disk").iter().all(|line| (7..9).contains(&line.number("took"))));
+}
+
+#[test]
+fn etcd_refuses_a_peer_whose_certificate_has_expired_and_takes_it_back() {
+    let project = Project::new("extends = 'etcd'\nworkload = { duration = '4s', operations = 80 }");
+    let overrides = Overrides { profile: Some("cross-layer".into()), ..Overrides::default() };
+    let campaign = load(project.path("faultgate.toml").to_str(), &overrides).unwrap().campaign;
+    let step = "when = { kind = 'time', at = '1s' }\non = 'leader'\nfault.kind = 'cert-expiry'\nlasts = '2s'";
+    let file = json!({
+        "version": 1, "seed": "1", "config": campaign.baseline(), "campaign": campaign,
+        "steps": [step.parse::<toml::Table>().unwrap()],
+    });
+    project.write("expiry.toml", &toml::to_string(&file).unwrap());
+    let ran = project.faultgate("replay --json expiry.toml").exits(0).json();
+    assert_eq!(ran["fired"][0]["kind"], "cert-expiry");
+    project.shell(&format!("grep -q 'certificate has expired' {}/logs/n?.log", ran["logs"]));
 }

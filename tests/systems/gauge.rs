@@ -50,8 +50,13 @@ impl Felt {
     /// Each step is the inside of an inline table.
     #[track_caller]
     pub fn replay(seed: u32, mode: &str, steps: &[&str]) -> Self {
+        Self::replay_in(GAUGE, seed, mode, steps)
+    }
+
+    #[track_caller]
+    pub fn replay_in(campaign: &str, seed: u32, mode: &str, steps: &[&str]) -> Self {
         let steps: String = steps.iter().map(|step| format!("{{ {step} }},\n")).collect();
-        let campaign: toml::Table = GAUGE.parse().unwrap();
+        let campaign: toml::Table = campaign.parse().unwrap();
         let text = format!(
             "version = 1\nseed = \"{seed}\"\nconfig.mode = \"{mode}\"\nsteps = [{steps}]\n{}",
             toml::to_string(&BTreeMap::from([("campaign", campaign)])).unwrap()

@@ -1,7 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use faultgate_corpus::VirtualTime;
 use faultgate_corpus::campaign::{Impact, Subject, Value};
-use faultgate_corpus::fault::{Fault, FaultKind, Shape};
+use faultgate_corpus::fault::{Family, Fault, FaultKind, Shape};
 use faultgate_corpus::record::Phase;
 use faultgate_corpus::scenario::{Scenario, Target, Trigger};
 use faultgate_corpus::scenario_file::{SCENARIO_VERSION, ScenarioFile};
@@ -161,4 +162,44 @@ fn impossible_plans_are_refused() {
         }
     };
     assert_eq!(error(&|c, _, _| wide(c)), PlanError::TooManyCells);
+}
+
+#[test]
+fn a_burst_keeps_its_steps_together_and_message_faults_keep_to_their_types() {
+    let mut campaign = campaign();
+    campaign.faults.families.insert(Family::Message);
+    campaign.faults.burst = Some(VirtualTime::from_secs(2));
+    campaign.faults.messages = vec!["Beat*".into()];
+    let (plan, mut starts) = (planned(&campaign, Some(300), Some(0)), BTreeSet::new());
+    for Scenario { steps, .. } in phase(&plan, Phase::Estimate) {
+        let times: Vec<_> =
+            steps.iter().map(|step| step.when.clone().time_mut().as_millis()).collect();
+        assert!(times.iter().all(|time| (times[0]..=times[0] + 2_000).contains(time)), "{steps:?}");
+        starts.insert(times[0] / 1_000);
+        for step in steps.iter().filter(|step| step.fault.kind().family() == Family::Message) {
+            assert_eq!(step.only.as_ref().unwrap().message.as_deref(), Some("Beat*"));
+        }
+    }
+    assert!(starts.len() > 10);
+}
+
+#[test]
+fn faults_on_another_release_test_no_cell_and_the_cover_phase_still_fills_each() {
+    let mut campaign = campaign();
+    campaign.faults.families.insert(Family::Config);
+    let plan = planned(&campaign, Some(0), None);
+    let untested = |records: &[Record]| {
+        let cells = decide(&campaign, &policy(), &plan, records).untested_cells;
+        BTreeSet::from_iter(cells.iter().map(|cell| cell.family))
+    };
+    let mut records = clean_records(&plan);
+    let mut time = |config| {
+        for fired in records.iter_mut().flat_map(|record| &mut record.facts.fired) {
+            let is_config = fired.kind.family() == Family::Config;
+            fired.at = VirtualTime::from_secs(if is_config { config } else { 5 });
+        }
+        untested(&records)
+    };
+    assert_eq!(time(6), BTreeSet::new());
+    assert_eq!(time(4), &campaign.faults.families - &[Family::Config].into());
 }
