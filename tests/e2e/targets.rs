@@ -1,1 +1,72 @@
-//! The shipped targets, on their real binaries.
+//! The shipped targets, on the packages that `run` fetches.
+//!
+//! Traces differ between builds of faultgate and between CPUs, so no test here leans on a lucky
+//! seed: each allows one kind of fault, and any draw of it gives the same answer.
+
+use serde_json::json;
+
+use crate::systems::{Project, breaking};
+
+const PROCESS_FAULTS: [&str; 5] = ["crash", "power-loss", "blackout", "pause", "restart"];
+
+/// A short campaign in which each scenario has one fault of this kind.
+fn project(target: &str, kind: &str) -> Project {
+    let except = json!(PROCESS_FAULTS.iter().filter(|it| **it != kind).collect::<Vec<_>>());
+    let project = Project::new(&format!(
+        "extends = '{target}'
+        blast.wall_per_scenario = '10m'
+        workload = {{ duration = '6s', operations = 100, min_acknowledged = 3 }}
+        [faults]
+        families = ['process']
+        except = {except}
+        per_scenario = 1
+        shortest = '500ms'
+        longest = '500ms'"
+    ));
+    project.edit("policy.toml", "theta_p = 0.76", "theta_p = 0.96");
+    project.edit("policy.toml", "theta_u = 0.0", "theta_u = 1.0");
+    project
+}
+
+/// One faulted scenario keeps every invariant, and gives the same trace hash when run again.
+#[track_caller]
+fn holds(target: &str, kind: &str) {
+    let result = project(target, kind).run("--estimate 1 --cover 0").exits(0).json();
+    let counts = ["scenarios", "inconclusive", "repeats_matched"].map(|name| &result[name]);
+    assert_eq!(counts, [1, 0, 1], "{result:#}");
+}
+
+#[track_caller]
+fn breaks_in_blackouts(target: &str, args: &str, invariant: &str) {
+    let project = project(target, "blackout");
+    project.edit("policy.toml", "repeats = 1", "repeats = 0");
+    let ran = project.run(&format!("{args} --estimate 8 --cover 0 --shrink 0 --fail-fast --jobs 1"));
+    breaking(&ran.exits(1).json()["findings"], invariant);
+}
+
+#[test]
+fn redis_keeps_its_writes_through_a_blackout_only_if_it_syncs_each() {
+    holds("redis-sentinel", "blackout");
+    breaks_in_blackouts("redis-sentinel", "--set appendfsync=everysec", "no_lost_write");
+}
+
+#[test]
+fn a_nats_stream_survives_a_pause_but_not_a_blackout() {
+    holds("nats", "pause");
+    breaks_in_blackouts("nats", "", "stream_intact");
+}
+
+#[test]
+fn ipfs_keeps_its_pins_through_a_crash() {
+    holds("ipfs", "crash");
+}
+
+#[test]
+fn postgres_keeps_its_commits_through_a_crash() {
+    holds("postgres", "crash");
+}
+
+#[test]
+fn galera_keeps_its_commits_through_a_crash() {
+    holds("galera", "crash");
+}

@@ -4,12 +4,22 @@ use std::io;
 
 use faultgate_corpus::NodeId;
 
-use crate::{Assignment, BadAssignment, etcd, web, zookeeper};
+use crate::{Assignment, BadAssignment, etcd, galera, ipfs, nats, postgres, redis, web, zookeeper};
 
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Guest {
     #[command(flatten)]
     Etcd(etcd::Guest),
+    #[command(flatten)]
+    Galera(galera::Guest),
+    #[command(flatten)]
+    Ipfs(ipfs::Guest),
+    #[command(flatten)]
+    Nats(nats::Guest),
+    #[command(flatten)]
+    Postgres(postgres::Guest),
+    #[command(flatten)]
+    Redis(redis::Guest),
     #[command(flatten)]
     Web(web::Guest),
     #[command(flatten)]
@@ -39,6 +49,11 @@ impl Guest {
     async fn perform(self, assignment: &Assignment) -> Result<(), GuestError> {
         match self {
             Self::Etcd(guest) => guest.perform(assignment).await,
+            Self::Galera(guest) => guest.perform(assignment).await,
+            Self::Ipfs(guest) => guest.perform(assignment).await,
+            Self::Nats(guest) => guest.perform(assignment).await,
+            Self::Postgres(guest) => guest.perform(assignment).await,
+            Self::Redis(guest) => guest.perform(assignment).await,
             Self::Web(guest) => guest.perform(assignment).await,
             Self::Zookeeper(guest) => guest.perform(assignment).await,
         }

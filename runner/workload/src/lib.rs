@@ -6,12 +6,19 @@
 
 mod assignment;
 mod call;
+mod client;
 mod etcd;
+mod galera;
 mod grpc;
 mod guest;
+mod ipfs;
+mod nats;
 mod output;
 mod pacing;
+mod postgres;
+mod redis;
 mod registers;
+mod sql;
 mod web;
 mod zookeeper;
 

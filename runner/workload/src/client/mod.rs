@@ -1,0 +1,194 @@
+//! The phases of a workload, for any system that says what to attempt and how.
+
+pub mod link;
+pub mod probe;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use faultgate_corpus::history::{Event, EventKind, Replica};
+use faultgate_corpus::{NodeId, Rng};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::call::{BACK_OFF, CallError};
+use crate::output::{Log, print};
+use crate::pacing::due_times;
+use crate::{Assignment, GuestError, Phase};
+
+/// How a history shows an operation at its invoke. One without a value only reads.
+pub struct Invocation {
+    pub f: &'static str,
+    pub key: String,
+    pub value: Value,
+}
+
+pub trait Workload {
+    type Operation;
+
+    /// The next operation of the run phase. No other has had this `name`.
+    fn draw(&mut self, rng: &mut Rng, name: String) -> Self::Operation;
+
+    /// The operations of the final phase, in order.
+    fn last(&self) -> Vec<Self::Operation>;
+
+    fn invocation(operation: &Self::Operation) -> Invocation;
+
+    /// The node to ask. A client's `usual` one is its home, and the next after each failure.
+    async fn route(&mut self, usual: NodeId, _: &Self::Operation) -> NodeId {
+        usual
+    }
+
+    /// Has the operation take effect at most once, in bounded time. Gives the history's value for
+    /// it, if that is not the invoke's.
+    async fn attempt(
+        &mut self,
+        node: NodeId,
+        operation: &Self::Operation,
+    ) -> Result<Option<Value>, CallError>;
+
+    /// Succeeds if the node serves, and makes what the workload needs if that is missing.
+    async fn serves(&mut self, node: NodeId) -> Result<(), CallError>;
+
+    /// The node's own copy of the data.
+    async fn replica(&mut self, node: NodeId) -> Result<Value, CallError>;
+}
+
+pub async fn perform(
+    mut workload: impl Workload,
+    assignment: &Assignment,
+    out: &mut impl Write,
+) -> Result<(), GuestError> {
+    let mut history = History { assignment, usual: assignment.node, out };
+    match assignment.phase {
+        Phase::Ready => ready(&mut workload, assignment).await,
+        Phase::Run => history.run(&mut workload).await?,
+        Phase::Final => history.read_back(&mut workload).await?,
+        Phase::Replicas => {
+            // All or none, so that a silent node is never mistaken for one that agrees.
+            let mut replicas = Vec::new();
+            for node in nodes(assignment.nodes.len()) {
+                let silent = |error| GuestError::NoAnswer { node, cause: format!("{error}") };
+                let state = workload.replica(node).await.map_err(silent)?;
+                replicas.push(Replica { replica: node, state });
+            }
+            replicas.iter().try_for_each(|replica| print(out, replica))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn nodes(count: usize) -> impl Iterator<Item = NodeId> {
+    (0..u8::MAX).map(NodeId).take(count)
+}
+
+pub fn after(node: NodeId, count: usize) -> NodeId {
+    NodeId(((node.index() + 1) % count) as u8)
+}
+
+/// An answer that the request did not hope for. The request may still have taken effect.
+pub fn unknown(what: impl std::fmt::Display) -> CallError {
+    CallError::Unknown(what.to_string())
+}
+
+/// Returns after a round in which every node served. Each is asked in every round, as one may have
+/// to make what another waits for.
+async fn ready(workload: &mut impl Workload, assignment: &Assignment) {
+    let mut logs: Vec<_> = assignment.nodes.iter().map(|_| Log::default()).collect();
+    loop {
+        let mut all = true;
+        for (node, log) in nodes(logs.len()).zip(&mut logs) {
+            if let Err(error) = workload.serves(node).await {
+                log.note(format_args!("{node} does not serve: {error}"));
+                all = false;
+            }
+        }
+        if all {
+            return;
+        }
+        sleep(READY_PAUSE).await;
+    }
+}
+
+/// Long, since some servers start a process for each connection.
+const READY_PAUSE: Duration = Duration::from_millis(500);
+
+struct History<'a, O> {
+    assignment: &'a Assignment,
+    usual: NodeId,
+    out: &'a mut O,
+}
+
+impl<O: Write> History<'_, O> {
+    async fn run(&mut self, workload: &mut impl Workload) -> io::Result<()> {
+        let &Assignment { client, seed, operations, duration, .. } = self.assignment;
+        let mut pacing = Rng::new(seed.derive("pacing", client.into()));
+        let mut mix = Rng::new(seed.derive("mix", client.into()));
+        let start = Instant::now();
+        let mut not_before = start;
+        for (index, due) in due_times(&mut pacing, operations, duration).enumerate() {
+            let due = not_before.max(start + due);
+            // The timer rounds up to a millisecond, which would put a gap inside every burst.
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            let operation = workload.draw(&mut mix, format!("c{client}-{index}"));
+            let began = Instant::now();
+            if !self.record(workload, &operation).await? {
+                not_before = began + BACK_OFF;
+            }
+        }
+        Ok(())
+    }
+
+    /// A mutation among them is drawn anew for each try, so that none takes effect twice.
+    async fn read_back(&mut self, workload: &mut impl Workload) -> io::Result<()> {
+        for index in 0..workload.last().len() {
+            loop {
+                let operation = workload.last().swap_remove(index);
+                if self.record(workload, &operation).await? {
+                    break;
+                }
+                sleep(BACK_OFF).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Attempts an operation between its two lines, and says whether it succeeded.
+    async fn record<W: Workload>(
+        &mut self,
+        workload: &mut W,
+        operation: &W::Operation,
+    ) -> io::Result<bool> {
+        let node = workload.route(self.usual, operation).await;
+        let Invocation { f, key, value } = W::invocation(operation);
+        let mut event = Event {
+            process: self.assignment.client.into(),
+            kind: EventKind::Invoke,
+            f: f.into(),
+            key: Some(key),
+            value,
+            node: Some(node),
+            error: None,
+            at: None,
+        };
+        print(self.out, &event)?;
+        match workload.attempt(node, operation).await {
+            Ok(answer) => {
+                event.kind = EventKind::Ok;
+                event.value = answer.unwrap_or(event.value);
+            }
+            Err(error) => {
+                let unknown = !event.value.is_null() && error.may_take_effect();
+                event.kind = if unknown { EventKind::Info } else { EventKind::Fail };
+                event.error = Some(error.to_string());
+                self.usual = after(self.usual, self.assignment.nodes.len());
+            }
+        }
+        print(self.out, &event)?;
+        Ok(event.kind == EventKind::Ok)
+    }
+}

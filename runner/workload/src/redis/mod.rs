@@ -1,0 +1,200 @@
+//! The guests that drive and observe Redis under Sentinel.
+//!
+//! Servers and sentinels listen on one port, and each node says which of the two it is.
+
+mod resp;
+
+use std::io;
+
+use faultgate_corpus::{NodeId, Rng};
+use serde_json::{Value, json};
+
+use self::resp::Resp;
+use crate::call::{CallError, TIMEOUT};
+use crate::client::link::Link;
+use crate::client::{self, Invocation, Workload, nodes, probe, unknown};
+use crate::{Assignment, GuestError};
+
+const PORT: u16 = 6379;
+/// What the sentinels call the master.
+const GROUP: &str = "main";
+const SET: &str = "set";
+/// Shorter than a request's timeout, so that the server says how far a write got.
+const WAIT_MILLIS: &str = "500";
+
+#[derive(Clone, Debug, clap::Subcommand)]
+pub enum Guest {
+    /// Set additions on the Redis master that the sentinels name
+    RedisSet {
+        /// How many replicas must have a write before it counts as acknowledged
+        #[arg(long)]
+        wait: u64,
+    },
+    /// Report each Redis node's role, for ever
+    RedisProbe,
+}
+
+impl Guest {
+    pub async fn perform(self, assignment: &Assignment) -> Result<(), GuestError> {
+        let links = Link::to_each(&assignment.nodes, PORT, TIMEOUT)?;
+        match self {
+            Self::RedisSet { wait } => {
+                let (master, asked) = (None, assignment.node);
+                let set = Set { links, wait, master, asked };
+                client::perform(set, assignment, &mut io::stdout()).await
+            }
+            Self::RedisProbe => {
+                let look = async |node, link: &mut Link<Resp>| {
+                    let role = match command(link, &["ROLE"]).await?[0].as_str() {
+                        Some("master") => "leader",
+                        Some("slave") => "follower",
+                        _ => "sentinel",
+                    };
+                    Ok(probe::role(node, role))
+                };
+                probe::watch(links, look).await
+            }
+        }
+    }
+}
+
+async fn command(link: &mut Link<Resp>, words: &[&str]) -> Result<Value, CallError> {
+    link.call(async |redis| redis.command(words).await).await
+}
+
+/// A field of a list in which names and values alternate.
+fn field<'a>(pairs: &'a Value, name: &str) -> Option<&'a str> {
+    pairs.as_array()?.chunks_exact(2).find(|pair| pair[0] == name)?[1].as_str()
+}
+
+struct Set {
+    links: Vec<Link<Resp>>,
+    wait: u64,
+    /// Kept until it fails, as Sentinel's client libraries do.
+    master: Option<NodeId>,
+    /// The node that was last asked for the master.
+    asked: NodeId,
+}
+
+impl Set {
+    async fn ask(&mut self, node: NodeId, words: &[&str]) -> Result<Value, CallError> {
+        command(&mut self.links[node.index()], words).await
+    }
+
+    fn node_at(&self, address: Option<&str>) -> Result<NodeId, CallError> {
+        let is_there = |node: &NodeId| {
+            Some(self.links[node.index()].address.ip().to_string().as_str()) == address
+        };
+        nodes(self.links.len()).find(is_there).ok_or_else(|| unknown("the master is no node"))
+    }
+
+    async fn master_named_by(&mut self, sentinel: NodeId) -> Result<NodeId, CallError> {
+        let address = self.ask(sentinel, &["SENTINEL", "GET-MASTER-ADDR-BY-NAME", GROUP]).await?;
+        self.node_at(address[0].as_str())
+    }
+
+    async fn members(&mut self, node: NodeId) -> Result<Value, CallError> {
+        let mut members = self.ask(node, &["SMEMBERS", SET]).await?;
+        members.as_array_mut().ok_or_else(|| unknown("no list"))?.sort_by_key(Value::to_string);
+        Ok(members)
+    }
+
+    /// The node's `ROLE`, and the master that it is, follows or names.
+    async fn view(&mut self, node: NodeId) -> Result<(Value, NodeId), CallError> {
+        let role = self.ask(node, &["ROLE"]).await?;
+        let master = match role[0].as_str() {
+            Some("master") => node,
+            Some("slave") if role[3] == "connected" => self.node_at(role[1].as_str())?,
+            Some("slave") => return Err(unknown(format_args!("its link is in {}", role[3]))),
+            _ => self.master_named_by(node).await?,
+        };
+        Ok((role, master))
+    }
+
+    /// Whether the sentinel knows of every node, finds the master well, and leads no failover.
+    async fn is_watching(&mut self, sentinel: NodeId) -> Result<(), CallError> {
+        let master = self.ask(sentinel, &["SENTINEL", "MASTER", GROUP]).await?;
+        let count = |name| field(&master, name).and_then(|digits| digits.parse().ok()).unwrap_or(0);
+        let known: usize = 2 + count("num-slaves") + count("num-other-sentinels");
+        match field(&master, "flags").unwrap_or_default() {
+            "master" if known >= self.links.len() => Ok(()),
+            flags => Err(unknown(format_args!("it knows {known} nodes, and a master as {flags}"))),
+        }
+    }
+}
+
+impl Workload for Set {
+    /// A member to add, or else a listing.
+    type Operation = Option<String>;
+
+    fn draw(&mut self, _: &mut Rng, name: String) -> Option<String> {
+        Some(name)
+    }
+
+    fn last(&self) -> Vec<Option<String>> {
+        vec![None]
+    }
+
+    fn invocation(member: &Option<String>) -> Invocation {
+        let f = if member.is_some() { "add" } else { "members" };
+        Invocation { f, key: SET.into(), value: json!(member) }
+    }
+
+    async fn route(&mut self, usual: NodeId, _: &Option<String>) -> NodeId {
+        for _ in 0..self.links.len() {
+            if self.master.is_some() {
+                break;
+            }
+            self.master = self.master_named_by(self.asked).await.ok();
+            if self.master.is_none() {
+                self.asked = client::after(self.asked, self.links.len());
+            }
+        }
+        self.master.unwrap_or(usual)
+    }
+
+    async fn attempt(
+        &mut self,
+        node: NodeId,
+        member: &Option<String>,
+    ) -> Result<Option<Value>, CallError> {
+        self.master = None;
+        let wait = self.wait;
+        let answer = match member {
+            Some(member) => {
+                let add = async |redis: &mut Resp| {
+                    redis.command(&["SADD", SET, member]).await?;
+                    redis.command(&["WAIT", &wait.to_string(), WAIT_MILLIS]).await
+                };
+                match self.links[node.index()].call(add).await?.as_u64().unwrap_or(0) {
+                    copies if copies >= wait => None,
+                    copies => return Err(unknown(format_args!("{copies} replicas have it"))),
+                }
+            }
+            None if self.view(node).await?.1 != node => return Err(unknown("it is no master")),
+            None => Some(self.members(node).await?),
+        };
+        self.master = Some(node);
+        Ok(answer)
+    }
+
+    async fn serves(&mut self, node: NodeId) -> Result<(), CallError> {
+        let (role, master) = self.view(node).await?;
+        let (_, first) = self.view(NodeId(0)).await?;
+        if master != first {
+            return Err(unknown(format_args!("its master is {master}, and n1's is {first}")));
+        }
+        match role[0].as_str() {
+            Some("master") => self.ask(node, &["SET", "ready", ""]).await.map(drop),
+            Some("slave") => Ok(()),
+            _ => self.is_watching(node).await,
+        }
+    }
+
+    /// A sentinel holds no data, so its copy is what a client gets by asking it.
+    async fn replica(&mut self, node: NodeId) -> Result<Value, CallError> {
+        let (role, master) = self.view(node).await?;
+        let members = self.members(if role[0] == "sentinel" { master } else { node }).await?;
+        Ok(json!({ "master": master, "members": members }))
+    }
+}
