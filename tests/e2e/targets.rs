@@ -40,7 +40,8 @@ fn holds(target: &str, kind: &str) {
 fn breaks_in_blackouts(target: &str, args: &str, invariant: &str) {
     let project = project(target, "blackout");
     project.edit("policy.toml", "repeats = 1", "repeats = 0");
-    let ran = project.run(&format!("{args} --estimate 8 --cover 0 --shrink 0 --fail-fast --jobs 1"));
+    let ran =
+        project.run(&format!("{args} --estimate 8 --cover 0 --shrink 0 --fail-fast --jobs 1"));
     breaking(&ran.exits(1).json()["findings"], invariant);
 }
 
