@@ -169,11 +169,6 @@ extends = "etcd"
 system.nodes = 1
 workload = { duration = "6s", operations = 150, min_acknowledged = 10 }
 faults = { families = ["process"], except = ["crash", "power-loss", "pause", "restart"], longest = "1s" }
-
-[deployed]
-format = "yaml"
-overrides = ["name", "data-dir", "wal-dir", "listen-*", "*advertise-*", "initial-cluster*", "discovery*", "logger", "log-outputs"]
-untested = ["*-transport-security:*", "cipher-suites", "tls-*", "self-signed-cert-validity", "auth-token", "force-new-cluster"]
 "#;
 
 const ETCD_YAML: &str = "# The first member.
@@ -203,12 +198,6 @@ const ZOOKEEPER: &str = r#"
 extends = "zookeeper"
 workload = { duration = "6s", operations = 100, min_acknowledged = 5 }
 faults = { families = ["process"], except = ["crash", "power-loss", "pause", "restart"], per_scenario = 1, longest = "1s" }
-
-[deployed]
-format = "properties"
-into = "zoo.cfg"
-overrides = ["dataDir", "dataLogDir", "clientPort", "clientPortAddress", "server.*", "admin.*"]
-untested = ["secureClientPort*", "ssl*", "*ortUnification", "quorum.auth.*", "authProvider.*", "kerberos.*", "metricsProvider.*", "dynamicConfigFile", "peerType", "group.*", "weight.*"]
 "#;
 
 const ZOO_CFG: &str = "# Milliseconds.

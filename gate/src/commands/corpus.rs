@@ -1,6 +1,7 @@
 //! `faultgate corpus`: the scenarios that every campaign runs first.
 
 mod minimise;
+mod suite;
 
 use std::path::{Path, PathBuf};
 
@@ -47,6 +48,11 @@ enum Action {
     },
     /// Run a scenario file, and keep it as a finding if it breaks, or else as a seed
     Add(crate::scenario::Args),
+    /// Add a shipped target's replay suite: the failures that are known of that system
+    Suite {
+        /// The target's name
+        target: String,
+    },
     /// Shrink findings, and retire seeds that reach nothing that other entries do not
     #[command(alias = "minimize")]
     Minimise {
@@ -87,6 +93,7 @@ pub fn run(Args { corpus: dir, key, log, action }: Args) -> Result<Answer, Stop>
     match action {
         Action::List { tag, all } => list(&dir, &tag, all),
         Action::Add(scenario) => add(&dir, &scenario, &clerk()?),
+        Action::Suite { target } => suite::add(&dir, &target, &clerk()?),
         Action::Minimise { bin, budget } => minimise::run(&dir, bin.as_deref(), budget, &clerk()?),
         Action::Tag { id, tags, remove } => {
             let (corpus, id) = find(&dir, &id)?;

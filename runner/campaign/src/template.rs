@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use faultgate_corpus::NodeId;
 use faultgate_corpus::campaign::{Campaign, CommandLine, Owner};
+use faultgate_corpus::fault::Family;
 use faultgate_corpus::scenario::Configuration;
 use faultgate_corpus::toml_file::Invalid;
 use minijinja::value::ValueKind;
@@ -28,36 +29,15 @@ pub struct Launch {
     pub files: BTreeMap<String, String>,
 }
 
-/// What a node's start depends on, besides its configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Situation {
-    /// It has lost its data directory.
-    pub wiped: bool,
-    /// The directory of the binaries that it runs.
-    pub app: &'static str,
-}
-
-impl Default for Situation {
-    fn default() -> Self {
-        Self { wiped: false, app: "/app" }
-    }
-}
-
-impl From<bool> for Situation {
-    fn from(wiped: bool) -> Self {
-        Self { wiped, ..Self::default() }
-    }
-}
-
-/// How `node` starts.
+/// How `node` starts. It is `wiped` if it has lost its data directory.
 pub fn node(
     campaign: &Campaign,
     config: &Configuration,
     node: NodeId,
-    situation: impl Into<Situation>,
+    wiped: bool,
 ) -> Result<Launch, TemplateError> {
     let (system, config) = (&campaign.system, &set_in(config));
-    let variables = variables(campaign, config, node, situation.into());
+    let variables = variables(campaign, config, node, wiped);
     let mut roles = system.roles.iter().filter(|(_, role)| role.nodes.contains(&node));
     let mut argv = match roles.find_map(|(name, role)| Some((name, role.start.as_ref()?))) {
         Some((name, start)) => arguments(start, &variables)
@@ -98,7 +78,7 @@ pub fn command(
     if line.is_empty() {
         return Ok(Vec::new());
     }
-    arguments(line, &variables(campaign, &set_in(config), node, Situation::default()))
+    arguments(line, &variables(campaign, &set_in(config), node, false))
 }
 
 fn set_in(config: &Configuration) -> Configuration {
@@ -114,9 +94,8 @@ fn variables(
     campaign: &Campaign,
     config: &Configuration,
     node: NodeId,
-    situation: Situation,
+    wiped: bool,
 ) -> Value {
-    let Situation { wiped, app } = situation;
     let address = |node: NodeId| address(node).to_string();
     context! {
         node,
@@ -127,8 +106,7 @@ fn variables(
         data => faultgate_sim::DATA_DIR,
         config,
         wiped,
-        app,
-        tls => campaign.faults.families.iter().any(|family| family.to_string() == "identity"),
+        tls => campaign.faults.families.contains(&Family::Identity),
     }
 }
 
@@ -193,7 +171,7 @@ fn explain(template: &str, error: &minijinja::Error) -> String {
         (kind, None) => kind.to_string(),
     };
     let hint = if error.kind() == ErrorKind::UndefinedError || cause.contains("undefined") {
-        "; a template knows node, index, nodes, address, addresses, data, app, tls, wiped and config, \
+        "; a template knows node, index, nodes, address, addresses, data, tls, wiped and config, \
          as in config.name or config['name-with-dashes']"
     } else {
         ""
@@ -253,14 +231,13 @@ mod tests {
     }
 
     #[test]
-    fn a_node_knows_its_binaries_and_whether_it_needs_tls() {
+    fn a_node_knows_whether_it_needs_tls() {
         let mut campaign = campaign();
-        campaign.system.start = vec!["{{ app }}/kv".into(), "{{ tls }}".into()];
-        let argv = |situation: Situation| {
-            node(&campaign, &Configuration::new(), NodeId(0), situation).unwrap().argv
-        };
-        assert_eq!(argv(Situation::default()), ["/app/kv", "false"]);
-        assert_eq!(argv(Situation { wiped: false, app: "/app/previous" })[0], "/app/previous/kv");
+        campaign.system.start = vec!["kv".into(), "{{ tls }}".into()];
+        let argv = |it: &Campaign| node(it, &Configuration::new(), NodeId(0), false).unwrap().argv;
+        assert_eq!(argv(&campaign), ["kv", "false"]);
+        campaign.faults.families.insert(Family::Identity);
+        assert_eq!(argv(&campaign), ["kv", "true"]);
     }
 
     #[test]

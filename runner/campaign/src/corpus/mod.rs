@@ -271,6 +271,12 @@ impl Corpus {
         self.insert(&source.entry(offer), None, source.notary)
     }
 
+    /// Adds an entry that was made elsewhere, under the notary's own seal.
+    pub fn adopt(&self, mut entry: Entry, notary: &dyn Notary) -> Result<Kept, SetupError> {
+        entry.sign(notary);
+        self.insert(&entry, None, notary)
+    }
+
     fn insert(
         &self,
         new: &Entry,
