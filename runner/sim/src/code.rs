@@ -88,6 +88,10 @@ pub(crate) struct Code {
 }
 
 impl Code {
+    pub fn is_watched_on(&self, host: HostId) -> bool {
+        self.hosts.contains(&host) && !self.files.is_empty()
+    }
+
     pub fn forget(&mut self, pid: Pid) {
         self.armed.remove(&pid);
         self.spans.remove(&pid);

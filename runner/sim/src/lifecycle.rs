@@ -11,6 +11,7 @@ use crate::os::{self, tracee};
 use crate::signal::{Action, SigInfo};
 use crate::sim::Sim;
 use crate::spec::{Abort, Command, DATA_DIR, Event, ExitStatus, GuestId, HostId, Stream};
+use crate::syscall::table::Calls;
 use crate::task::{INIT, Mapping, Next, Pid, Process, Report, Thread, Tid, Wait};
 use crate::world::CLOCK_FILE;
 
@@ -37,7 +38,7 @@ impl Sim {
             program: &program,
             argv: &command.argv,
             env: fixed.chain(given).map(|(key, value)| format!("{key}={value}")).collect(),
-            filter: self.calls.filter(),
+            filters: Calls::filters(self.code.is_watched_on(host)),
         };
         let tracee = launch.start().map_err(|error| {
             Abort::Supervisor(format!("cannot confine a guest: {error}; try `faultgate doctor`"))

@@ -226,6 +226,7 @@ impl Sim {
         if !action.is_handler() {
             return self.end_process(pid, ExitStatus::Signal(info.signal as u8)).map(|()| false);
         }
+        thread.tracee.seize()?;
         let regs = &mut thread.tracee.regs;
         if restartable && action.has(libc::SA_RESTART) {
             (regs.rip, regs.rax) = (regs.rip - 2, regs.orig_rax);

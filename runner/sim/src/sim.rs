@@ -104,6 +104,7 @@ impl Sim {
         os::pin(spec.core.unwrap_or_else(os::current_core))?;
         let page = world::enter(&spec)?;
         os::start_ticking()?;
+        os::listener::hear_of_children()?;
         os::trap_timestamps()?;
         let mut hosts = Vec::new();
         for host in spec.hosts {

@@ -15,7 +15,8 @@ pub struct Launch<'a> {
     pub program: &'a Path,
     pub argv: &'a [String],
     pub env: Vec<String>,
-    pub filter: &'a [libc::sock_filter],
+    /// The second is for where no listener can be had: before Linux 5.19, or below another one.
+    pub filters: [Vec<libc::sock_filter>; 2],
 }
 
 impl Launch<'_> {
@@ -52,10 +53,10 @@ impl Launch<'_> {
             texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
         };
         let (program, argv, env) = (c_path(self.program)?, pointers(argv), pointers(env));
-        let filter = libc::sock_fprog {
-            len: self.filter.len() as u16,
-            filter: self.filter.as_ptr().cast_mut(),
-        };
+        let [notifying, tracing] = self.filters.each_ref().map(|filter| libc::sock_fprog {
+            len: filter.len() as u16,
+            filter: filter.as_ptr().cast_mut(),
+        });
         // A user namespace of its own keeps it from the other guests' memory and open files.
         step("user namespace", unshare_user(0).map(|()| 0))?;
         step("chroot", std::os::unix::fs::chroot(self.root).map(|()| 0))?;
@@ -80,8 +81,14 @@ impl Launch<'_> {
             let mode = libc::SECCOMP_SET_MODE_FILTER;
             // Without this flag some kernels slow filtered processes down to guard speculation.
             let fast = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-            step("seccomp", check(libc::syscall(libc::SYS_seccomp, mode, fast, &filter)))?;
-            libc::execve(program.as_ptr(), argv.as_ptr(), env.as_ptr());
+            let listen = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
+                | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+            let listener = libc::syscall(libc::SYS_seccomp, mode, fast | listen, &notifying);
+            if listener < 0 {
+                step("seccomp", check(libc::syscall(libc::SYS_seccomp, mode, fast, &tracing)))?;
+            }
+            // `take_charge` finds the listener in the argument that `execve` does not have.
+            libc::syscall(libc::SYS_execve, program.as_ptr(), argv.as_ptr(), env.as_ptr(), listener);
         }
         Err(io::Error::last_os_error())
     }

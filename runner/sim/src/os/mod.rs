@@ -1,6 +1,7 @@
 //! The real kernel: all of faultgate's `unsafe` code is below this module.
 
 pub mod launch;
+pub mod listener;
 pub mod memory;
 pub mod sandbox;
 pub mod seccomp;

@@ -2,17 +2,22 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
+use super::vdso;
+
 #[derive(Clone, Copy)]
 pub enum Rule {
     Allow,
     Fail(i32),
     /// Stops only if the fourth argument has one of these bits.
     StopOnFlags(u32),
+    /// Stops by a notification, unless it is a call that we inject.
+    Notify,
 }
 
 const ARCH_X86_64: u32 = 0xc000_003e;
 const NUMBER: u32 = 0;
 const ARCH: u32 = 4;
+const ADDRESS: u32 = 8;
 const FOURTH_ARGUMENT: u32 = 40;
 
 /// Any call without a rule stops.
@@ -36,6 +41,13 @@ pub fn compile(rules: impl Iterator<Item = (i64, Rule)>) -> Vec<sock_filter> {
             Rule::StopOnFlags(bits) => {
                 vec![load(FOURTH_ARGUMENT), op(BPF_JMP | BPF_JSET, bits, 0, 1), stop, allow]
             }
+            // Half of the address is enough, as either stop will do for any other call.
+            Rule::Notify => vec![
+                load(ADDRESS),
+                op(BPF_JMP | BPF_JEQ, vdso::gadget() as u32 + 2, 0, 1),
+                stop,
+                give(libc::SECCOMP_RET_USER_NOTIF),
+            ],
         };
         program.push(op(BPF_JMP | BPF_JEQ, number as u32, 0, body.len() as u8));
         program.extend(body);

@@ -1,11 +1,13 @@
 //! One traced thread.
 
 use std::io;
+use std::rc::Rc;
 
 use libc::user_regs_struct as Registers;
 
+use super::listener::{Listener, forget_children};
 use super::memory::Memory;
-use super::{check, vdso};
+use super::{check, pidfd_getfd, pidfd_open, vdso};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -25,12 +27,24 @@ pub enum Stop {
 
 pub struct Tracee {
     pub tid: i32,
-    /// As the guest left them. Calls that we inject do not show here.
+    /// As the guest left them. Calls that we inject do not show here. After a notification only
+    /// the call's number, arguments and address are current, until [`Tracee::seize`].
     pub regs: Registers,
-    /// Whether the kernel still holds the trapped call, ready to run it.
-    at_entry: bool,
+    stand: Stand,
+    listener: Option<Rc<Listener>>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stand {
+    /// The kernel still holds the trapped call, ready to run it.
+    AtEntry,
+    /// Likewise, but the thread waits for an answer, and is out of `ptrace`'s reach.
+    Notified { id: u64, result: Option<i64> },
+    Elsewhere,
+}
+
+/// What a call that a signal took back leaves in `rax`.
+const RESTART: u64 = -512i64 as u64;
 const NO_CALL: u64 = u64::MAX;
 const SYSCALL_INSTRUCTION: u64 = 0x050f;
 
@@ -49,9 +63,14 @@ unsafe fn transfer<T>(what: u32, tid: i32, address: u64, data: &mut T) -> io::Re
 
 /// Fails with `Interrupted` when the watchdog ticks.
 fn wait_for(tid: i32) -> io::Result<(i32, Stop)> {
+    wait_with(tid, 0)
+}
+
+/// With `WNOHANG` the thread is 0 if it has nothing to report.
+fn wait_with(tid: i32, options: i32) -> io::Result<(i32, Stop)> {
     let mut status = 0;
     // SAFETY: `status` outlives the call.
-    let who = check(unsafe { libc::waitpid(tid, &mut status, libc::__WALL) })? as i32;
+    let who = check(unsafe { libc::waitpid(tid, &mut status, libc::__WALL | options) })? as i32;
     if !libc::WIFSTOPPED(status) {
         let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
         return Ok((who, Stop::Died { signal }));
@@ -101,8 +120,16 @@ impl Tracee {
             other => return Err(surprise(other)),
         }
         // SAFETY: the registers are plain integers.
-        let mut tracee = Self { tid, regs: unsafe { std::mem::zeroed() }, at_entry: false };
+        let regs = unsafe { std::mem::zeroed() };
+        let mut tracee = Self { tid, regs, stand: Stand::Elsewhere, listener: None };
         tracee.load().map(|()| tracee)
+    }
+
+    /// Waits for the thread that this one's trapped `clone` has made.
+    pub fn adopt_clone(&self, tid: i32) -> io::Result<Self> {
+        let child = Self::adopt(tid)?;
+        let regs = Registers { rsp: child.regs.rsp, fs_base: child.regs.fs_base, ..self.regs };
+        Ok(Self { regs, listener: self.listener.clone(), ..child })
     }
 
     /// Traces a child of ours, and all that it starts, up to its first trapped call.
@@ -116,10 +143,14 @@ impl Tracee {
         request(libc::PTRACE_SETOPTIONS, self.tid, 0, options as u64)?;
         self.resume(0)?;
         match wait_through_ticks(self.tid)?.1 {
-            Stop::Call => self.at_entry = true,
+            Stop::Call => self.stand = Stand::AtEntry,
             other => return Err(surprise(other)),
         }
-        self.load()
+        self.load()?;
+        if let fd @ 0.. = self.regs.r10 as i32 {
+            self.listener = Some(Listener::new(pidfd_getfd(&pidfd_open(self.tid)?, fd)?).into());
+        }
+        Ok(())
     }
 
     pub fn load(&mut self) -> io::Result<()> {
@@ -138,31 +169,69 @@ impl Tracee {
     }
 
     pub fn resume(&mut self, signal: i32) -> io::Result<()> {
-        self.at_entry = false;
-        request(libc::PTRACE_CONT, self.tid, 0, signal as u64)
+        forget_children();
+        match (std::mem::replace(&mut self.stand, Stand::Elsewhere), &self.listener) {
+            (Stand::Notified { id, result }, Some(listener)) => listener.answer(id, result),
+            _ => request(libc::PTRACE_CONT, self.tid, 0, signal as u64),
+        }
     }
 
     /// Fails with `Interrupted` when the watchdog ticks.
     pub fn wait(&mut self) -> io::Result<Stop> {
-        let (_, stop) = wait_for(self.tid)?;
-        self.at_entry = stop == Stop::Call;
+        let stop = loop {
+            let Some(listener) = &self.listener else { break wait_for(self.tid)?.1 };
+            if let Some(libc::seccomp_notif { id, pid, data, .. }) = listener.receive()? {
+                if pid != self.tid as u32 {
+                    return Err(io::Error::other("a guest thread ran out of turn"));
+                }
+                let regs = &mut self.regs;
+                [regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9] = data.args;
+                (regs.orig_rax, regs.rip) = (data.nr as u64, data.instruction_pointer);
+                self.stand = Stand::Notified { id, result: None };
+                return Ok(Stop::Call);
+            }
+            forget_children();
+            if let (1.., stop) = wait_with(self.tid, libc::WNOHANG)? {
+                break stop;
+            }
+        };
+        self.stand = if stop == Stop::Call { Stand::AtEntry } else { Stand::Elsewhere };
         if !matches!(stop, Stop::Died { .. }) {
             self.load()?;
         }
         Ok(stop)
     }
 
+    /// Brings a thread that waits for an answer under `ptrace`, just past its call, which has not run.
+    pub fn seize(&mut self) -> io::Result<()> {
+        if !matches!(self.stand, Stand::Notified { .. }) {
+            return Ok(());
+        }
+        self.signal(libc::SIGSTOP)?;
+        self.set_result(0)?;
+        self.resume(0)?;
+        match wait_through_ticks(self.tid)?.1 {
+            Stop::Signal(libc::SIGSTOP) => self.load(),
+            other => Err(surprise(other)),
+        }
+    }
+
     /// Makes the trapped call return `value` without running.
-    pub fn set_result(&self, value: i64) -> io::Result<()> {
+    pub fn set_result(&mut self, value: i64) -> io::Result<()> {
+        if let Stand::Notified { result, .. } = &mut self.stand {
+            *result = Some(value);
+            return Ok(());
+        }
         self.store(Registers { rax: value as u64, orig_rax: NO_CALL, ..self.regs })
     }
 
     pub fn holds_call(&self) -> bool {
-        self.at_entry
+        self.stand != Stand::Elsewhere
     }
 
     /// Sets the thread up to make a call, and says how many edges it will stop at.
     fn aim(&mut self, gadget: u64, number: i64, arguments: &[u64]) -> io::Result<u8> {
+        self.seize()?;
         let mut regs = self.regs;
         let slots = [
             &mut regs.rdi,
@@ -173,7 +242,7 @@ impl Tracee {
             &mut regs.r9,
         ];
         slots.into_iter().zip(arguments).for_each(|(slot, value)| *slot = *value);
-        if std::mem::take(&mut self.at_entry) {
+        if std::mem::replace(&mut self.stand, Stand::Elsewhere) == Stand::AtEntry {
             self.store(Registers { orig_rax: number as u64, ..regs }).map(|()| 1)
         } else {
             self.store(Registers { rip: gadget, rax: number as u64, orig_rax: NO_CALL, ..regs })
@@ -294,9 +363,16 @@ impl Tracee {
         }
         self.load()?;
         // It may have come to a stop of its own first. It is set back, to come there again.
+        let regs = self.regs;
+        let before_call = (regs.rip.wrapping_sub(2), regs.orig_rax);
         match stop {
-            Stop::Signal(libc::SIGSTOP) => return Ok(None),
-            Stop::Call => (self.regs.rip, self.regs.rax) = (self.regs.rip - 2, self.regs.orig_rax),
+            Stop::Signal(libc::SIGSTOP) => {
+                if regs.orig_rax != NO_CALL && regs.rax == RESTART {
+                    (self.regs.rip, self.regs.rax) = before_call;
+                }
+                return Ok(None);
+            }
+            Stop::Call => (self.regs.rip, self.regs.rax) = before_call,
             Stop::Signal(libc::SIGTRAP) => self.regs.rip -= 1,
             Stop::Signal(libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL) => {}
             other => return Err(surprise(other)),

@@ -2,7 +2,6 @@
 
 use super::{Answer, Call, OK, Reply, fail, give};
 use crate::os::memory::Errno;
-use crate::os::tracee::Tracee;
 use crate::sim::Sim;
 use crate::spec::ExitStatus;
 use crate::task::{Pid, Process, State, Thread, Wait};
@@ -42,9 +41,7 @@ pub fn clone(sim: &mut Sim, call: &Call) -> Answer {
     sim.admit((!is_thread).into())?;
 
     let parent = &sim.threads[call.tid];
-    let mut tracee = Tracee::adopt(tid)?;
-    let (rsp, fs_base) = (tracee.regs.rsp, tracee.regs.fs_base);
-    tracee.regs = libc::user_regs_struct { rsp, fs_base, ..parent.tracee.regs };
+    let tracee = parent.tracee.adopt_clone(tid)?;
     let mut thread =
         Thread::new(if is_thread { call.pid } else { tid }, call.host, tracee, parent.mask);
     if flags & libc::CLONE_CHILD_CLEARTID != 0 {

@@ -163,9 +163,45 @@ const TABLE: &[(i64, &str, Class)] = table! {
         => Emulated(host::zero),
 };
 
+/// Frequent calls whose handlers need nothing of the thread but the call's arguments.
+const PLAIN: &[i64] = &[
+    libc::SYS_futex,
+    libc::SYS_epoll_pwait,
+    libc::SYS_epoll_wait,
+    libc::SYS_nanosleep,
+    libc::SYS_clock_nanosleep,
+    libc::SYS_poll,
+    libc::SYS_ppoll,
+    libc::SYS_select,
+    libc::SYS_pselect6,
+    libc::SYS_epoll_ctl,
+    libc::SYS_sched_yield,
+    libc::SYS_clock_gettime,
+    libc::SYS_getrandom,
+    libc::SYS_getrusage,
+    libc::SYS_getsockopt,
+    libc::SYS_setsockopt,
+    libc::SYS_getsockname,
+    libc::SYS_getpeername,
+    libc::SYS_timerfd_settime,
+];
+/// Plain too, but I/O points, at which an observer reads the stack.
+const PLAIN_IO: &[i64] = &[
+    libc::SYS_read,
+    libc::SYS_write,
+    libc::SYS_readv,
+    libc::SYS_writev,
+    libc::SYS_pwrite64,
+    libc::SYS_recvfrom,
+    libc::SYS_sendto,
+    libc::SYS_recvmsg,
+    libc::SYS_sendmsg,
+    libc::SYS_fsync,
+    libc::SYS_fdatasync,
+];
+
 pub struct Calls {
     by_number: Vec<Option<(&'static str, Class)>>,
-    filter: Vec<libc::sock_filter>,
 }
 
 impl Calls {
@@ -175,15 +211,7 @@ impl Calls {
             let twice = by_number[number as usize].replace((&name["SYS_".len()..], class));
             assert!(twice.is_none(), "{name} is listed twice");
         }
-        let rules = TABLE.iter().filter_map(|&(number, _, class)| match class {
-            Native => Some((number, Rule::Allow)),
-            Refused(errno) => Some((number, Rule::Fail(errno))),
-            _ if number == libc::SYS_mmap => {
-                Some((number, Rule::StopOnFlags(libc::MAP_SHARED as u32)))
-            }
-            Emulated(_) | Unsupported => None,
-        });
-        Self { by_number, filter: seccomp::compile(rules) }
+        Self { by_number }
     }
 
     fn entry(&self, number: i64) -> Option<(&'static str, Class)> {
@@ -201,7 +229,18 @@ impl Calls {
         self.entry(number).map(|(name, _)| name)
     }
 
-    pub fn filter(&self) -> &[libc::sock_filter] {
-        &self.filter
+    /// With notifications, and for a machine that has none. Guests cannot tell them apart.
+    pub fn filters(observed: bool) -> [Vec<libc::sock_filter>; 2] {
+        let rules = TABLE.iter().filter_map(|&(number, _, class)| match class {
+            Native => Some((number, Rule::Allow)),
+            Refused(errno) => Some((number, Rule::Fail(errno))),
+            _ if number == libc::SYS_mmap => {
+                Some((number, Rule::StopOnFlags(libc::MAP_SHARED as u32)))
+            }
+            Emulated(_) | Unsupported => None,
+        });
+        let plain = PLAIN.iter().chain(if observed { &[] } else { PLAIN_IO });
+        let plain = plain.map(|&number| (number, Rule::Notify));
+        [seccomp::compile(plain.chain(rules.clone())), seccomp::compile(rules)]
     }
 }

@@ -1,0 +1,85 @@
+//! Stops by seccomp's user notification, at about half the cost of those by `ptrace`.
+//!
+//! They show only a call's number and arguments, and can only answer it or let it run.
+
+use std::cell::UnsafeCell;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use libc::{seccomp_notif, seccomp_notif_resp};
+
+use super::check;
+
+const SYNC_WAKE_UP: u64 = 1;
+
+/// Where the kernel puts a notification. It refuses to wait unless all of this is zero, so a
+/// `SIGCHLD` that marks `flags` ends the wait even if it comes just before it.
+struct Inbox(UnsafeCell<seccomp_notif>);
+
+// SAFETY: the supervisor has one thread. Every access is volatile, because of its signal handler.
+unsafe impl Sync for Inbox {}
+
+// SAFETY: a notification is plain integers.
+const EMPTY: seccomp_notif = unsafe { std::mem::zeroed() };
+static INBOX: Inbox = Inbox(UnsafeCell::new(EMPTY));
+
+/// From now on, a stop by `ptrace` or a death ends [`Listener::receive`].
+pub fn hear_of_children() -> io::Result<()> {
+    extern "C" fn mark(_: i32) {
+        // SAFETY: see `Inbox`.
+        unsafe { (&raw mut (*INBOX.0.get()).flags).write_volatile(1) }
+    }
+    // SAFETY: the handler only stores a word; zeros are an empty mask.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) =
+            (mark as extern "C" fn(i32) as usize, libc::SA_RESTART);
+        check(libc::sigaction(libc::SIGCHLD, &action, std::ptr::null_mut())).map(drop)
+    }
+}
+
+/// Comes before whatever may lead to the next stop.
+pub fn forget_children() {
+    // SAFETY: see `Inbox`.
+    unsafe { INBOX.0.get().write_volatile(EMPTY) }
+}
+
+/// Hears the calls of one guest and all that it starts.
+pub struct Listener(File);
+
+impl Listener {
+    pub fn new(file: File) -> Self {
+        // SAFETY: the argument is a plain number. Only speed depends on it, from Linux 6.6 on.
+        unsafe { libc::ioctl(file.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        Self(file)
+    }
+
+    /// `None` if a child may have stopped or died since [`forget_children`]. Fails with
+    /// `Interrupted` when the watchdog ticks.
+    pub fn receive(&self) -> io::Result<Option<seccomp_notif>> {
+        // SAFETY: the request fills one notification; see `Inbox`.
+        let (result, heard) = unsafe {
+            let inbox = INBOX.0.get();
+            let result = libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, inbox);
+            (check(result), inbox.read_volatile())
+        };
+        match result {
+            Ok(_) => Ok(Some(heard)),
+            // The second is a call that a signal took back.
+            Err(error) if heard.flags != 0 || error.raw_os_error() == Some(libc::ENOENT) => {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Without a result, the kernel runs the call.
+    pub fn answer(&self, id: u64, result: Option<i64>) -> io::Result<()> {
+        let flags = result.map_or(libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, |_| 0);
+        let answer = seccomp_notif_resp { id, val: result.unwrap_or(0), error: 0, flags };
+        // SAFETY: the request reads one response, which outlives the call.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
+            .map(drop)
+    }
+}
