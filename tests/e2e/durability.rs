@@ -67,6 +67,8 @@ fn a_full_disk_refuses_entries_and_loses_none() {
 #[test]
 fn the_log_survives_power_loss_under_the_supervisor_and_a_lazy_one_does_not() {
     let project = Project::new(include_str!("../systems/log-node.toml"));
+    // The search may keep the disk full for most of a scenario.
+    project.edit("policy.toml", "k = 1", "k = 1\nsearch_inconclusive = 0.5");
     let args = format!("--bin {} --shrink 0 --seed 1", examples().display());
     let result = project.run(&format!("{args} --estimate 8 --search 12")).exits(0).json();
     assert_eq!(result["hazards"], serde_json::json!([]));

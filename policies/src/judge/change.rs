@@ -2,7 +2,7 @@
 
 use super::Judge;
 use crate::ledger::{Ledger, Run};
-use crate::{Fate, Key, Review, Terms, deployed_change};
+use crate::{Fate, Group, Key, Review, Terms, deployed_change};
 
 impl Judge<'_> {
     pub(super) fn edits(&mut self, terms: &Terms) {
@@ -67,7 +67,13 @@ impl Judge<'_> {
                     && run.doubt(campaign).is_none()
                     && run.probes(campaign).next().is_none()
             };
-            if !ledger.runs.iter().any(tests) {
+            let breaks_by_itself = |group: &Group| group.inherited && group.only_in_rolls;
+            if ledger.runs.iter().any(tests) {
+                continue;
+            } else if self.decision.findings.iter().any(breaks_by_itself) {
+                let reason = format!("the {kind} is untested, as the base breaks by itself");
+                self.decision.reasons.push(reason);
+            } else {
                 self.want(format!("the {kind} of this change fired in no conclusive scenario"));
                 self.remedy(format!(
                     "give the workload time for the {kind}; if the system does not promise one, \

@@ -90,12 +90,7 @@ pub(crate) fn address(node: NodeId) -> std::net::Ipv4Addr {
     [10, 0, 0, node.0 + 1].into()
 }
 
-fn variables(
-    campaign: &Campaign,
-    config: &Configuration,
-    node: NodeId,
-    wiped: bool,
-) -> Value {
+fn variables(campaign: &Campaign, config: &Configuration, node: NodeId, wiped: bool) -> Value {
     let address = |node: NodeId| address(node).to_string();
     context! {
         node,

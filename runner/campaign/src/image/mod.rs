@@ -235,10 +235,16 @@ pub(crate) fn launch(
     system: &System,
     mut argv: Vec<String>,
 ) -> (Vec<String>, &'static [(&'static str, &'static str)]) {
+    // Guests have no ld.so.cache, so each start would look in a directory for each CPU feature.
+    const PLAIN: (&str, &str) = ("LD_HWCAP_MASK", "0");
     if !system.root {
         return (
             argv,
-            &[("PATH", "/app:/usr/local/bin:/usr/bin:/bin"), ("LD_LIBRARY_PATH", "/app/lib")],
+            &[
+                ("PATH", "/app:/usr/local/bin:/usr/bin:/bin"),
+                ("LD_LIBRARY_PATH", "/app/lib"),
+                PLAIN,
+            ],
         );
     }
     // A root may have another C library than the one that faultgate was linked against, or none.
@@ -250,10 +256,13 @@ pub(crate) fn launch(
     }
     (
         argv,
-        &[(
-            "PATH",
-            "/app:/usr/local/sbin:/usr/local/bin:/opt/conda/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-        )],
+        &[
+            (
+                "PATH",
+                "/app:/usr/local/sbin:/usr/local/bin:/opt/conda/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+            ),
+            PLAIN,
+        ],
     )
 }
 

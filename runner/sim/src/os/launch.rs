@@ -88,7 +88,13 @@ impl Launch<'_> {
                 step("seccomp", check(libc::syscall(libc::SYS_seccomp, mode, fast, &tracing)))?;
             }
             // `take_charge` finds the listener in the argument that `execve` does not have.
-            libc::syscall(libc::SYS_execve, program.as_ptr(), argv.as_ptr(), env.as_ptr(), listener);
+            libc::syscall(
+                libc::SYS_execve,
+                program.as_ptr(),
+                argv.as_ptr(),
+                env.as_ptr(),
+                listener,
+            );
         }
         Err(io::Error::last_os_error())
     }

@@ -39,7 +39,10 @@ enum Stand {
     /// The kernel still holds the trapped call, ready to run it.
     AtEntry,
     /// Likewise, but the thread waits for an answer, and is out of `ptrace`'s reach.
-    Notified { id: u64, result: Option<i64> },
+    Notified {
+        id: u64,
+        result: Option<i64>,
+    },
     Elsewhere,
 }
 

@@ -108,9 +108,11 @@ impl Sim {
         };
         let (inode, mode) = (self.virtual_inode(real.device(), real.inode()), u64::from(mode));
         let blocks = size.div_ceil(BLOCK) * (BLOCK / 512);
+        // InnoDB never syncs a log that is on the device of /dev/shm.
+        let is_shm = on_disk && real.inode() == self.hosts[call.host.0].shm_inode;
         let mut words = [0; 18];
         words[..9].copy_from_slice(&[
-            1,
+            1 + u64::from(is_shm),
             inode,
             links,
             mode | owner << 32,

@@ -179,6 +179,7 @@ const PLAIN: &[i64] = &[
     libc::SYS_clock_gettime,
     libc::SYS_getrandom,
     libc::SYS_getrusage,
+    libc::SYS_times,
     libc::SYS_getsockopt,
     libc::SYS_setsockopt,
     libc::SYS_getsockname,
