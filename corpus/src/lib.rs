@@ -10,6 +10,7 @@ pub mod fault;
 pub mod feedback;
 pub mod framing;
 pub mod history;
+pub mod lanes;
 pub mod model;
 mod node;
 pub mod point;

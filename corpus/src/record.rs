@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fault::FaultKind;
 use crate::history::Event;
+use crate::lanes::Lanes;
 use crate::{Digest, NodeId, VirtualTime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -141,6 +142,7 @@ pub struct Details {
     pub logs: BTreeMap<String, String>,
     /// Phases, faults, starts and exits, in order.
     pub timeline: Vec<(VirtualTime, String)>,
+    pub lanes: Lanes,
 }
 
 /// What can change a trace although scenario and binaries are the same, such as the CPU's features

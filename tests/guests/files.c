@@ -6,7 +6,10 @@ static struct stat status;
 
 static long size_of(const char *path) { return stat(path, &status) < 0 ? -1 : status.st_size; }
 
+static dev_t device_of(const char *path) { return stat(path, &status) < 0 ? 0 : status.st_dev; }
+
 static void contents(void) {
+    SHOW(device_of(".") == device_of("/dev/shm"));
     int fd = open("a", O_RDWR | O_CREAT | O_EXCL, 0600);
     SHOW(open("a", O_RDWR | O_CREAT | O_EXCL, 0600));
     SHOW(write(fd, "hello world", 11));

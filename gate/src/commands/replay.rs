@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use faultgate_campaign::{Execution, Image, Job, dirs, tries};
+use faultgate_corpus::VirtualTime;
 use faultgate_corpus::history::Event;
 use faultgate_corpus::record::{Details, Facts, Fingerprint};
 use faultgate_corpus::scenario::Scenario;
@@ -17,6 +18,8 @@ use crate::verdict::{quoted, terminal_text};
 
 /// The file, beside its logs, of the nearby scenario that broke.
 const NEARBY: &str = "scenario.toml";
+const DATA: &str = "data";
+const DATA_ARCHIVE: &str = "data.tar";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +28,9 @@ pub struct Args {
     /// Also write trace.log, with a line for each supervised call, beside the logs
     #[arg(long)]
     trace: bool,
+    /// Stop the cluster at this virtual time, such as 12.5s, and leave its data and logs to inspect
+    #[arg(long, value_name = "TIME")]
+    until: Option<VirtualTime>,
 }
 
 /// What came of looking for a recorded break near a scenario that no longer shows it.
@@ -42,8 +48,11 @@ struct Nearby {
 
 pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
     let (file, image, fingerprint) = args.scenario.open()?;
+    if let Some(until) = args.until {
+        return stop_at(&file, &image, (until, args.trace), json);
+    }
     let other_binaries = !file.subjects.is_empty() && file.subjects != image.subjects;
-    let (mut dir, mut facts, mut details) = record(&file, &image, args.trace)?;
+    let (mut dir, mut facts, mut details) = record(&file, &image, args.trace, None)?;
     let mut comparison = compare(&file, &image, &fingerprint, &facts);
 
     let mut nearby = None;
@@ -57,7 +66,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         if let Some(scenario) = found {
             let subjects = image.subjects.clone();
             let mut near = ScenarioFile { scenario, subjects, ..file.clone() };
-            (dir, facts, details) = record(&near, &image, args.trace)?;
+            (dir, facts, details) = record(&near, &image, args.trace, None)?;
             near.expected = Some(Expected::of(&facts, fingerprint));
             fs::write(dir.join(NEARBY), near.to_toml()).map_err(cannot_write)?;
             comparison = " (of the try that broke)".into();
@@ -103,6 +112,37 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         true => Exit::PASS,
         false => Exit::UNDECIDED,
     })
+}
+
+/// Nothing is judged, since the run has not had its heal and its final reads.
+fn stop_at(
+    file: &ScenarioFile,
+    image: &Image,
+    (until, trace): (VirtualTime, bool),
+    json: bool,
+) -> Result<Exit, Stop> {
+    let (dir, facts, details) = record(file, image, trace, Some(until))?;
+    let (data, at) = (dir.join(DATA), facts.virtual_time.min(until));
+    let unpack = || -> io::Result<()> {
+        let archive = dir.join(DATA_ARCHIVE);
+        fs::create_dir_all(&data).and_then(|()| fs::remove_dir_all(&data))?;
+        tar::Archive::new(fs::File::open(&archive)?).unpack(&data)?;
+        fs::remove_file(archive)
+    };
+    unpack().map_err(cannot_write)?;
+    if json {
+        let (data, logs) = (data.to_string_lossy(), dir.to_string_lossy());
+        let stopped = at.as_secs_f64();
+        println!("{}", serde_json::json!({ "stopped_at": stopped, "data": data, "logs": logs }));
+    } else {
+        let mut lines = timeline(&details);
+        let how = if at < until { "the scenario ended" } else { "the cluster was stopped" };
+        lines.push(format!("{}  {how}", time(at)));
+        lines.push(format!("node logs and history: {}", dir.display()));
+        lines.push(format!("data directories: {}", data.display()));
+        print!("{}", terminal_text(lines));
+    }
+    Ok(Exit::PASS)
 }
 
 fn breaks_any(facts: &Facts, invariants: &[String]) -> bool {
@@ -156,14 +196,20 @@ fn record(
     file: &ScenarioFile,
     image: &Image,
     trace: bool,
+    until: Option<VirtualTime>,
 ) -> Result<(PathBuf, Facts, Details), Stop> {
     // Not beside the scenario: a file added to a bundle would make it invalid.
-    let identity =
-        faultgate_corpus::Digest::of_json(&(&file.scenario, &file.campaign, &image.subjects));
+    let identity = faultgate_corpus::Digest::of_json(&(
+        &file.scenario,
+        &file.campaign,
+        &image.subjects,
+        until,
+    ));
     let dir = dirs::cache_dir().map_err(cannot_write)?.join("replays").join(identity.short());
     fs::create_dir_all(&dir).map_err(cannot_write)?;
     let mut job = Job::new(&file.campaign, &file.scenario, image);
     (job.details, job.trace) = (true, trace.then(|| dir.join("trace.log")));
+    job.until = until.map(|at| (at, dir.join(DATA_ARCHIVE)));
     let Execution { facts, details, .. } = job.run()?;
     let details = details.unwrap_or_default();
     save(&dir, &details).map_err(cannot_write)?;
@@ -202,16 +248,22 @@ fn compare(file: &ScenarioFile, image: &Image, fingerprint: &Fingerprint, facts:
     }
 }
 
+fn time(at: VirtualTime) -> String {
+    format!("{:9.3}s", at.as_secs_f64())
+}
+
+fn timeline(details: &Details) -> Vec<String> {
+    details.timeline.iter().map(|(at, what)| format!("{}  {what}", time(*at))).collect()
+}
+
 fn story(facts: &Facts, details: &Details) -> Vec<String> {
-    let at = |time: faultgate_corpus::VirtualTime| format!("{:9.3}s", time.as_secs_f64());
-    let mut lines: Vec<_> =
-        details.timeline.iter().map(|(time, what)| format!("{}  {what}", at(*time))).collect();
+    let mut lines = timeline(details);
     lines.push(String::new());
     for (name, broken) in facts.breaks() {
         lines.push(format!("broken: {name}: {}", broken.symptom));
         lines.push(format!("  {}", broken.detail));
         for event in broken.events.iter().filter_map(|&line| details.history.get(line)) {
-            lines.push(format!("{}  {}", at(event.at.unwrap_or_default()), operation(event)));
+            lines.push(format!("{}  {}", time(event.at.unwrap_or_default()), operation(event)));
         }
         lines.push(String::new());
     }

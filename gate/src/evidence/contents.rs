@@ -11,8 +11,8 @@ use faultgate_policies::Group;
 use serde::Serialize;
 
 use super::{
-    BASE, CAMPAIGN, COVERAGE, Evidence, MODEL, POLICY, RECORDS, REPLAY, REPORT, SEARCH, Signer,
-    report,
+    BASE, CAMPAIGN, COVERAGE, Evidence, LANES, MODEL, POLICY, RECORDS, REPLAY, REPORT, SEARCH,
+    Signer, report,
 };
 use crate::verdict::terminal_text;
 
@@ -105,6 +105,7 @@ pub fn detail_files(details: &Details) -> Vec<(String, String)> {
     let mut files = vec![
         ("history.jsonl".into(), text_of(details.history.iter().map(json))),
         ("timeline.txt".into(), text_of(timeline)),
+        (LANES.into(), text_of([json(&details.lanes)])),
     ];
     for (host, log) in &details.logs {
         let name = host.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");

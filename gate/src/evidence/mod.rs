@@ -34,6 +34,7 @@ const RECORDS: &str = "records.jsonl";
 const REPLAY: &str = "replay.jsonl";
 const SEARCH: &str = "search.jsonl";
 const MODEL: &str = "model.json";
+const LANES: &str = "lanes.json";
 const BASE: &str = "base.json";
 pub const COVERAGE: &str = "coverage.txt";
 /// What guests see in `/app`.

@@ -104,6 +104,7 @@ impl Fixture {
         let cited = self.waiver.clone().map(|it| log::record(&mut store, &self.signer, it, vec![]));
         let decision = decide(&self.campaign, &self.policy, &plan, &self.records);
         let details = Details {
+            lanes: Default::default(),
             history: vec![serde_json::from_str(r#"{"process":0,"type":"ok","f":"read"}"#).unwrap()],
             logs: [("n1".into(), "started\n".into())].into(),
             timeline: vec![(VirtualTime::ZERO, "boot".into())],

@@ -3,11 +3,11 @@
 //! Nothing outlives a scenario, so none can affect the next, and memory does not grow with their
 //! number. The job comes as JSON on standard input and the answer leaves on standard output.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use faultgate_corpus::VirtualTime;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::feedback::Watch;
 use faultgate_corpus::scenario::Scenario;
@@ -30,6 +30,8 @@ pub struct Job {
     pub details: bool,
     /// A file for the trace as text.
     pub trace: Option<PathBuf>,
+    /// An instant at which to stop, and a file for the nodes' data as it then is, as a tar.
+    pub until: Option<(VirtualTime, PathBuf)>,
     /// Whether the answer includes feedback.
     pub watch: Option<Watch>,
     pub(crate) core: usize,
@@ -45,6 +47,7 @@ impl Job {
             image: image.clone(),
             details: false,
             trace: None,
+            until: None,
             watch: None,
             core: faultgate_sim::current_core(),
             previous: None,
@@ -96,14 +99,7 @@ impl Job {
 pub fn serve_one() -> io::Result<()> {
     faultgate_sim::die_with_parent();
     let job: Job = serde_json::from_reader(io::stdin().lock())?;
-    let trace = job.trace.map(File::create).transpose()?;
-    let mut answer = drive(
-        (&job.campaign, &job.scenario, &job.image),
-        job.previous.as_ref(),
-        job.core,
-        trace,
-        job.watch.as_ref(),
-    );
+    let mut answer = drive(&job);
     if let Ok(execution) = &mut answer {
         execution.details.take_if(|_| !job.details);
     }

@@ -27,6 +27,11 @@ impl Sim {
         fs::File::open(world::probes_of(&self.hosts[host.0].name))
     }
 
+    /// Our path to the host's `/data`. Its links are not to be followed.
+    pub fn data_dir(&self, host: HostId) -> &std::path::Path {
+        self.hosts[host.0].disk.data_dir()
+    }
+
     /// Whether `run_until` stops at the host's I/O points.
     pub fn report_io(&mut self, host: HostId, report: bool) {
         self.hosts[host.0].reports_io = report;

@@ -90,7 +90,7 @@ impl Driver<'_> {
     }
 
     pub(super) fn conclude(mut self, cut_short: Option<String>) -> Execution {
-        let feedback = self.take_feedback();
+        let (feedback, lanes) = (self.take_feedback(), self.lanes());
         let Recorder {
             mut run, logs, timeline, witnessed, reports, attempted, acknowledged, ..
         } = self.recorder;
@@ -128,7 +128,7 @@ impl Driver<'_> {
             goals: goals.collect(),
             inconclusive,
         };
-        let details = Some(Details { history: run.history, logs, timeline });
+        let details = Some(Details { history: run.history, logs, timeline, lanes });
         let opened = self.sim.opened().filter(|_| !self.campaign.system.mounts.is_empty());
         let opened = opened.map(String::from).collect();
         Execution { facts, details, feedback, failed_boot: !self.booted, opened }

@@ -114,6 +114,7 @@ impl Driver<'_> {
         if let Some(step) = node.changed_by.take() {
             self.fire(step);
         }
+        self.note_state(id);
         self.note(format!("{id} starts{}", self.describe(release)));
         Ok(())
     }
@@ -122,7 +123,9 @@ impl Driver<'_> {
     pub(super) fn stop(&mut self, id: NodeId) -> Result<(), Abort> {
         let node = &mut self.nodes[id.index()];
         (node.role, node.start_at) = (None, Some(self.sim.now()));
-        node.guest.take().map_or(Ok(()), |guest| self.sim.kill(guest))
+        let guest = node.guest.take();
+        self.note_state(id);
+        guest.map_or(Ok(()), |guest| self.sim.kill(guest))
     }
 
     pub(super) fn cut_power(&mut self, id: NodeId, tear: bool) -> Result<(), Abort> {
@@ -150,7 +153,9 @@ impl Driver<'_> {
                     }
                     node.role = status.role.clone().or(node.role.take());
                 }
-                self.recorder.run.observations.push(Observation { at, boot: node.boots, status });
+                let (id, boot) = (status.node, node.boots);
+                self.recorder.run.observations.push(Observation { at, boot, status });
+                self.note_state(id);
             }
             Heard::Panic(id, line) => {
                 let node = &self.nodes[id.index()];

@@ -5,6 +5,7 @@ mod closing;
 mod cluster;
 mod code;
 mod identity;
+mod inspect;
 mod messages;
 mod nemesis;
 mod observer;
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::feedback::{Feedback, Watch};
+use faultgate_corpus::feedback::Feedback;
 use faultgate_corpus::record::{Details, Facts};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{NodeId, Rng, VirtualTime};
@@ -26,7 +27,7 @@ use faultgate_sim::{Abort, Event, ExitStatus, GuestId, Sim};
 use faultgate_workload::Phase;
 use serde::{Deserialize, Serialize};
 
-use crate::Image;
+use crate::Job;
 use cluster::Node;
 use code::Code;
 use nemesis::Progress;
@@ -69,19 +70,19 @@ struct Driver<'a> {
     /// Workload processes that have ended and that no phase has yet asked about.
     ended: BTreeMap<GuestId, ExitStatus>,
     booted: bool,
+    /// When the user wants the cluster to stop.
+    until: VirtualTime,
     observer: Option<Box<Observer>>,
 }
 
 /// Like [`Sim::start`], this returns in a sandboxed child of the calling process.
 ///
 /// An error means that the run has no record: it depended on the real machine, or must not go on.
-pub fn drive(
-    (campaign, scenario, image): (&Campaign, &Scenario, &Image),
-    previous: Option<&Image>,
-    core: usize,
-    trace: Option<File>,
-    watch: Option<&Watch>,
-) -> Result<Execution, Abort> {
+pub fn drive(job: &Job) -> Result<Execution, Abort> {
+    let Job { campaign, scenario, image, core, .. } = job;
+    let (previous, watch) = (job.previous.as_ref(), job.watch.as_ref());
+    let trace = job.trace.as_ref().map(File::create).transpose()?;
+    let data = job.until.as_ref().map(|(_, path)| File::create(path)).transpose()?;
     campaign.check_workload_of(scenario).map_err(|why| Abort::CannotStart(why.to_string()))?;
     let campaign = &campaign.sized_for(scenario);
     let stage = Stage { campaign, scenario };
@@ -90,7 +91,7 @@ pub fn drive(
         scenario,
         recorder: Recorder::new(campaign)?,
         code: Code::load((campaign, scenario, image), watch)?,
-        sim: Sim::start(stage.spec((image, previous), core, trace))?,
+        sim: Sim::start(stage.spec((image, previous), *core, trace))?,
         stage,
         rng: Rng::new(scenario.seed.derive("driver", 0)),
         nodes: campaign.nodes().map(|_| Node::on(scenario.first_release())).collect(),
@@ -100,15 +101,20 @@ pub fn drive(
         probe: None,
         ended: BTreeMap::new(),
         booted: false,
+        until: job.until.as_ref().map_or(VirtualTime::NEVER, |(at, _)| *at),
         observer: watch.map(|_| Observer::new(scenario, campaign.system.nodes).into()),
     };
     driver.watch_code();
+    if job.details {
+        driver.sim.arrivals();
+    }
     let ran = driver.phases();
     let cut_short = match ran.and(driver.recorder.finish(driver.sim.now())) {
         Ok(()) => None,
         Err(Abort::Inconclusive(why)) => Some(why),
         Err(abort) => return Err(abort),
     };
+    data.map_or(Ok(()), |file| driver.save_data(file))?;
     Ok(driver.conclude(cut_short))
 }
 
@@ -244,7 +250,10 @@ impl Driver<'_> {
             if done(self) {
                 break;
             }
-            match self.sim.run_until(wake)? {
+            match self.sim.run_until(wake.min(self.until))? {
+                Event::Deadline if self.sim.now() >= self.until => {
+                    return Err(Abort::Inconclusive(format!("it was stopped at {}", self.until)));
+                }
                 Event::Deadline if self.sim.now() >= deadline => break,
                 Event::Deadline => {}
                 Event::Output { guest, stream, bytes } => {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::history::{Event, EventKind, Recovery, Replica, Run, Status};
+use faultgate_corpus::lanes::State;
 use faultgate_corpus::point::Point;
 use faultgate_corpus::toml_file::printable;
 use faultgate_corpus::{NodeId, VirtualTime};
@@ -45,6 +46,7 @@ pub struct Recorder<'a> {
     pub run: Run,
     pub logs: BTreeMap<String, String>,
     pub timeline: Vec<(VirtualTime, String)>,
+    pub states: Vec<(VirtualTime, NodeId, State)>,
     pub witnessed: BTreeSet<String>,
     pub reports: Reports,
     pub attempted: u32,
@@ -96,6 +98,7 @@ impl<'a> Recorder<'a> {
             },
             logs: BTreeMap::new(),
             timeline: Vec::new(),
+            states: Vec::new(),
             witnessed: BTreeSet::new(),
             reports: Reports::default(),
             attempted: 0,

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use faultgate_corpus::VirtualTime;
 use faultgate_corpus::scenario::{Edge, IoKind};
 
 use super::stream::{Phase, Stream};
@@ -23,16 +24,30 @@ use crate::timers::Timer;
 /// long message would otherwise wait for ever.
 const FIRST_PIECE_WITHIN: u64 = SECOND / 10;
 
+const MOST_ARRIVALS: usize = 50_000;
+
 #[derive(Default)]
 pub struct Framing {
     ports: Vec<(u16, Vec<HostId>, NewFramer)>,
     gates: Vec<Gate>,
+    /// If the caller has asked for them.
+    arrivals: Option<Vec<Arrival>>,
+}
+
+pub struct Arrival {
+    pub at: VirtualTime,
+    pub from: HostId,
+    pub to: HostId,
+    pub kind: Rc<str>,
+    pub copies: u32,
 }
 
 /// One end's share of a framed connection.
 pub struct Framed {
     framer: Rc<RefCell<Box<dyn Framer>>>,
     end: End,
+    /// The other end's, which may be gone by the time that its messages arrive.
+    peer_host: HostId,
     /// Bytes that were sent and are not on the wire yet.
     kept: usize,
     made_piece: bool,
@@ -81,6 +96,11 @@ impl Sim {
         self.network.framing.ports.push((port, hosts, new));
     }
 
+    /// Notes the first messages that reach their receivers from now on, and gives those so far.
+    pub fn arrivals(&mut self) -> Vec<Arrival> {
+        self.network.framing.arrivals.replace(Vec::new()).unwrap_or_default()
+    }
+
     pub(super) fn attach_framer(&mut self, dialer: ObjectId, accepted: ObjectId, port: u16) {
         let Some(from) = self.objects.get(dialer).map(|object| object.host) else { return };
         let to = self.objects[accepted].host;
@@ -88,10 +108,11 @@ impl Sim {
             *framed == port && from != to && hosts.contains(&from) && hosts.contains(&to)
         });
         let Some(framer) = found.map(|(.., new)| Rc::new(RefCell::new(new()))) else { return };
-        for (id, end) in [(dialer, End::Dialer), (accepted, End::Listener)] {
+        for (id, end, peer_host) in [(dialer, End::Dialer, to), (accepted, End::Listener, from)] {
             if let Ok(stream) = self.stream_mut(id) {
                 let (framer, unread) = (framer.clone(), VecDeque::new());
-                let framed = Framed { framer, end, kept: 0, made_piece: false, read: 0, unread };
+                let framed =
+                    Framed { framer, end, peer_host, kept: 0, made_piece: false, read: 0, unread };
                 stream.framed = Some(Box::new(framed));
             }
         }
@@ -227,6 +248,7 @@ impl Sim {
     fn hand_over(&mut self, id: ObjectId, mut parcel: Parcel) {
         let Some(Stream { framed: Some(framed), peer, .. }) = self.stream(id) else { return };
         let (framer, from, peer) = (framed.framer.clone(), framed.end.other(), *peer);
+        let (sender, receiver) = (framed.peer_host, self.objects[id].host);
         if parcel.delay > 0 && parcel.fate.copies > 0 {
             if !std::mem::replace(&mut parcel.fate.late, true) {
                 framer.borrow_mut().delay(from, &parcel.piece);
@@ -236,6 +258,12 @@ impl Sim {
             return;
         }
         let (kind, mut to) = (parcel.kind(), Ends::default());
+        if let Some((all, kind)) = self.network.framing.arrivals.as_mut().zip(kind.clone())
+            && all.len() < MOST_ARRIVALS
+        {
+            let (at, copies) = (VirtualTime(self.now), parcel.fate.copies);
+            all.push(Arrival { at, from: sender, to: receiver, kind, copies });
+        }
         framer.borrow_mut().deliver(from, parcel.piece, parcel.fate, &mut to);
         let kinds = kind.into_iter().cycle().take(parcel.fate.copies as usize);
         self.fill_inbox(id, &to[from.other()], kinds);
