@@ -29,6 +29,18 @@ pub struct Event {
     pub at: Option<VirtualTime>,
 }
 
+/// Such as `ok read x 3 on n2`, with a long value cut short.
+impl std::fmt::Display for Event {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        const SHOWN: usize = 60;
+        let (Self { kind, f, key, node, .. }, value) = (self, self.value.to_string());
+        let cut = if value.chars().count() > SHOWN { "…" } else { "" };
+        let key = key.as_ref().map(|key| format!(" {key:.SHOWN$}")).unwrap_or_default();
+        let node = node.map(|node| format!(" on {node}")).unwrap_or_default();
+        write!(out, "{:6} {f:.SHOWN$}{key} {value:.SHOWN$}{cut}{node}", kind.to_string())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EventKind {

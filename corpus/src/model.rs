@@ -73,7 +73,7 @@ impl Comparison {
 }
 
 impl Edge {
-    fn joins_the_same_as(&self, other: &Self) -> bool {
+    pub fn joins_the_same_as(&self, other: &Self) -> bool {
         (&self.parameter, &self.baseline, &self.value, self.family)
             == (&other.parameter, &other.baseline, &other.value, other.family)
     }

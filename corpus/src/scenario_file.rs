@@ -90,7 +90,7 @@ impl ScenarioFile {
             lines.push(String::new());
         }
         for (number, step) in (1..).zip(&self.scenario.steps) {
-            lines.push(format!("{number}. {}", sentence(step)));
+            lines.push(format!("{number}. {}", step.sentence()));
         }
         lines
             .iter()
@@ -176,27 +176,29 @@ impl ScenarioFile {
     }
 }
 
-fn sentence(step: &Step) -> String {
-    let Step { when, on, fault, lasts, only, takes_over, .. } = step;
-    let mut when = when.to_string();
-    when[..1].make_ascii_uppercase();
-    if *takes_over {
-        when += ", in place of the step before";
-    }
-    let target = match (fault, on) {
-        (Fault::Blackout, _) => "every node".into(),
-        (_, Target::Node(node)) => node.to_string(),
-        (_, Target::Role(role)) => format!("a {role}"),
-        (_, Target::Any) => "any node".into(),
-    };
-    let only = only.as_ref().map(|only| format!(", only {only}")).unwrap_or_default();
-    match fault {
-        Fault::Reset | Fault::ClockJump { .. } => format!("{when}: {fault} on {target}."),
-        Fault::Command => format!("{when}: {} on {target}, tried for {lasts}.", step.action()),
-        Fault::Rollout | Fault::PartialRollout | Fault::Rollback | Fault::ForkedConfig => {
-            format!("{when}: {fault} from {target} on, {lasts} apart.")
+impl Step {
+    pub fn sentence(&self) -> String {
+        let Step { when, on, fault, lasts, only, takes_over, .. } = self;
+        let mut when = when.to_string();
+        when[..1].make_ascii_uppercase();
+        if *takes_over {
+            when += ", in place of the step before";
         }
-        _ => format!("{when}: {fault} on {target}, for {lasts}{only}."),
+        let target = match (fault, on) {
+            (Fault::Blackout, _) => "every node".into(),
+            (_, Target::Node(node)) => node.to_string(),
+            (_, Target::Role(role)) => format!("a {role}"),
+            (_, Target::Any) => "any node".into(),
+        };
+        let only = only.as_ref().map(|only| format!(", only {only}")).unwrap_or_default();
+        match fault {
+            Fault::Reset | Fault::ClockJump { .. } => format!("{when}: {fault} on {target}."),
+            Fault::Command => format!("{when}: {} on {target}, tried for {lasts}.", self.action()),
+            Fault::Rollout | Fault::PartialRollout | Fault::Rollback | Fault::ForkedConfig => {
+                format!("{when}: {fault} from {target} on, {lasts} apart.")
+            }
+            _ => format!("{when}: {fault} on {target}, for {lasts}{only}."),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::exit::Exit;
 /// A release gate for distributed systems.
 #[derive(Parser)]
 #[command(version)]
-struct Cli {
+pub struct Cli {
     /// Print one JSON object on standard output
     #[arg(long, global = true)]
     json: bool,

@@ -9,6 +9,7 @@ mod exit;
 mod log;
 mod notary;
 mod progress;
+mod report;
 mod scenario;
 mod session;
 mod time;

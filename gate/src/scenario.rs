@@ -29,12 +29,17 @@ impl Args {
     }
 }
 
-pub fn open(path: &Path, bin: Option<&Path>) -> Result<(ScenarioFile, Image, Fingerprint), Stop> {
+pub fn read(path: &Path) -> Result<ScenarioFile, Stop> {
     let name = &path.display().to_string();
     let text = toml_file::read(path).map_err(Stop::bad_input)?;
     let file = ScenarioFile::parse(name, &text).map_err(Stop::bad_input)?;
     faultgate_campaign::validate(&file.campaign)
         .map_err(|error| Stop::bad_input(error.within(&["campaign"]).in_file(name, &text)))?;
+    Ok(file)
+}
+
+pub fn open(path: &Path, bin: Option<&Path>) -> Result<(ScenarioFile, Image, Fingerprint), Stop> {
+    let file = read(path)?;
     let cached = if bin.is_none() { Image::cached(&file.subjects)? } else { None };
     let image = match cached {
         Some(image) => image,

@@ -8,6 +8,7 @@ use faultgate_corpus::Digest;
 use faultgate_corpus::model::Relevance;
 use faultgate_corpus::search::Stopped;
 use faultgate_corpus::toml_file::{self, suggest};
+pub use faultgate_pages::percent;
 use faultgate_policies::{
     Assurance, Debt, Decision, Group, LeftOut, Omission, Policy, SearchFigures, Standing, Verdict,
     Waiver,
@@ -311,11 +312,6 @@ pub fn terminal_text(lines: Vec<String>) -> String {
 pub fn listing(label: &str, items: impl IntoIterator<Item: ToString>) -> Option<String> {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     (!items.is_empty()).then(|| format!("{label}: {}", items.join(", ")))
-}
-
-pub fn percent(share: f64) -> String {
-    let digits = format!("{:.3}", share * 100.0);
-    format!("{}%", digits.trim_end_matches('0').trim_end_matches('.'))
 }
 
 pub fn quoted(path: &Path) -> String {

@@ -23,11 +23,31 @@ pub struct Cell {
 
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let values: Vec<_> =
-            self.values.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let values = if values.is_empty() { "baseline".into() } else { values.join(", ") };
-        write!(f, "{values} × {}", self.family)
+        write!(f, "{} × {}", setting_name(&self.values), self.family)
     }
+}
+
+/// One setting's cells, in the order of the campaign's families.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub setting: String,
+    pub weight: u32,
+    pub marks: Vec<Mark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mark {
+    Tested,
+    Excused,
+    Untested,
+    /// A scenario with that setting and family had a finding. U does not ask.
+    Broken,
+}
+
+fn setting_name(values: &Configuration) -> String {
+    let values: Vec<_> = values.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    if values.is_empty() { "baseline".into() } else { values.join(", ") }
 }
 
 /// The configuration half of a cell.
@@ -102,37 +122,48 @@ pub struct Coverage {
     pub excused: usize,
     /// Heaviest first.
     pub untested: Vec<Cell>,
+    pub map: Vec<Row>,
     /// U.
     pub untested_share: f64,
 }
 
-pub fn coverage(campaign: &Campaign, k: u32, tests: &[Test], model: &Model) -> Coverage {
+/// `broken` are the scenarios with a finding, which only the map shows.
+pub fn coverage(
+    campaign: &Campaign,
+    k: u32,
+    (tests, broken): (&[Test], &[Test]),
+    model: &Model,
+) -> Coverage {
     let (mut cells, mut all_weight, mut untested) = (0, 0, Vec::new());
-    let (mut baseline_tested, mut excused) = (BTreeSet::new(), 0);
+    let (mut baseline_tested, mut excused, mut map) = (BTreeSet::new(), 0, Vec::new());
     for setting in settings(campaign) {
+        let named = setting.values.iter().filter(|_| !setting.baseline);
+        let values: Configuration = named.map(|&(name, it)| (name.clone(), it.clone())).collect();
+        let (weight, mut marks) = (setting.weight(), Vec::new());
         for &family in &campaign.faults.families {
-            let counts = |test: &&Test| {
-                test.families.contains(&family)
-                    && setting.held_by(test.config)
-                    && setting.witnessed(campaign, test.witnessed)
-            };
+            let holds =
+                |test: &Test| test.families.contains(&family) && setting.held_by(test.config);
+            let counts = |test: &&Test| holds(test) && setting.witnessed(campaign, test.witnessed);
             let tests = tests.iter().filter(counts).take(k as usize).count() as u32;
             cells += 1;
-            all_weight += setting.weight();
-            if tests >= k {
+            all_weight += weight;
+            let mark = if tests >= k {
                 baseline_tested.extend(setting.baseline.then_some(family));
+                Mark::Tested
             } else if baseline_tested.contains(&family) && setting.excused(campaign, model, family)
             {
                 excused += 1;
+                Mark::Excused
             } else {
-                let named = setting.values.iter().filter(|_| !setting.baseline);
-                let values = named.map(|&(name, value)| (name.clone(), value.clone())).collect();
-                untested.push(Cell { values, family, weight: setting.weight(), tests });
-            }
+                untested.push(Cell { values: values.clone(), family, weight, tests });
+                Mark::Untested
+            };
+            marks.push(if broken.iter().any(holds) { Mark::Broken } else { mark });
         }
+        map.push(Row { setting: setting_name(&values), weight, marks });
     }
     untested.sort_by_key(|cell| std::cmp::Reverse(cell.weight));
     let weight: u32 = untested.iter().map(|cell| cell.weight).sum();
     let untested_share = if cells == 0 { 1.0 } else { f64::from(weight) / f64::from(all_weight) };
-    Coverage { cells, excused, untested, untested_share }
+    Coverage { cells, excused, untested, map, untested_share }
 }

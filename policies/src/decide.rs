@@ -41,7 +41,9 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
     let drawn = campaign.fault_kinds();
     let declared = &campaign.faults.families;
     let tests = tests(campaign, &drawn, &conclusive);
-    let coverage = cells::coverage(campaign, policy.k, &tests, plan.model());
+    let broken = firsts().filter(|run| run.has_finding(campaign));
+    let broken: Vec<_> = broken.map(|run| test(run, &drawn)).collect();
+    let coverage = cells::coverage(campaign, policy.k, (&tests, &broken), plan.model());
     let doubts = doubts(campaign, faulted());
     let promised =
         |run: &&Run| run.excuses(campaign, &InvariantName::Converges.to_string()).is_empty();
@@ -75,6 +77,7 @@ pub fn decide(campaign: &Campaign, policy: &Policy, plan: &Plan, records: &[Reco
         tested_values: tested_values(&conclusive),
         cells: coverage.cells,
         untested_cells: coverage.untested,
+        map: coverage.map,
         excused_cells: coverage.excused,
         replays: chosen::replays(campaign, plan, &ledger.runs),
         not_replayed: plan.left_out().to_vec(),
@@ -101,12 +104,15 @@ fn tests<'a>(campaign: &Campaign, drawn: &[FaultKind], conclusive: &[&Run<'a>]) 
             && run.probes(campaign).next().is_none()
             && !run.has_hazard(campaign)
     };
-    let test = |run: &&Run<'a>| Test {
+    conclusive.iter().filter(counts).map(|run| test(run, drawn)).collect()
+}
+
+fn test<'a>(run: &Run<'a>, drawn: &[FaultKind]) -> Test<'a> {
+    Test {
         config: &run.scenario.config,
         families: run.scenario.families_tested(&run.facts.fired, drawn).into_iter().collect(),
         witnessed: &run.facts.witnessed,
-    };
-    conclusive.iter().filter(counts).map(test).collect()
+    }
 }
 
 fn tested_values(conclusive: &[&Run]) -> BTreeMap<String, BTreeSet<String>> {

@@ -10,7 +10,7 @@ use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, VirtualTime};
 use serde::{Deserialize, Serialize};
 
-use crate::{Assurance, Cell, Debt, Deployment, LeftOut, Waiver};
+use crate::{Assurance, Cell, Debt, Deployment, LeftOut, Row, Waiver};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -60,6 +60,8 @@ pub struct Decision {
     pub tested_values: BTreeMap<String, BTreeSet<String>>,
     pub cells: usize,
     pub untested_cells: Vec<Cell>,
+    #[serde(skip)]
+    pub map: Vec<Row>,
     /// Cells that count as tested only because the model shows their value irrelevant.
     pub excused_cells: usize,
     pub replays: Vec<Replay>,

@@ -20,7 +20,7 @@ mod risk;
 mod terms;
 
 pub use assurance::Assurance;
-pub use cells::{Cell, MAX_CELLS};
+pub use cells::{Cell, MAX_CELLS, Mark, Row};
 pub use debt::Debt;
 pub use decide::decide;
 pub use decision::{Decision, Group, Inconclusive, Replay, SearchFigures, Standing, Verdict};

@@ -84,6 +84,11 @@ impl Caller {
             || ["*", repo.as_str()].iter().any(|name| self.repositories.contains(*name))
     }
 
+    pub fn check(&self, repo: &Repo) -> Result<()> {
+        let refusal = || Error::forbidden(format!("this token is not for {repo}"));
+        self.may_see(repo).then_some(()).ok_or_else(refusal)
+    }
+
     pub fn may_run(&self, campaign: &Campaign) -> bool {
         self.may_see(&campaign.repository) && self.job.is_none_or(|id| id == campaign.id)
     }
@@ -94,6 +99,13 @@ impl Gate {
     pub fn own_token(&self, campaign: Option<u64>) -> String {
         let words = campaign.map_or("embedded".into(), |id| id.to_string());
         format!("{words}~{}", self.seal(&format!("runner {words}")))
+    }
+
+    /// Counts one request against the caller's rate.
+    pub fn allow(&self, caller: &Caller, scope: Scope) -> Result<()> {
+        self.rates.take(&caller.name, self.config.limits.requests_per_second)?;
+        let refusal = || Error::forbidden(format!("this takes the scope `{scope}`"));
+        caller.has(scope).then_some(()).ok_or_else(refusal)
     }
 
     pub async fn identify(&self, token: &str) -> Result<Caller> {

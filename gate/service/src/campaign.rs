@@ -242,6 +242,10 @@ pub struct Outcome {
     pub error: Option<String>,
     pub untested_high_risk: Option<f64>,
     pub p_invariant_break: Option<f64>,
+    pub system: Option<String>,
+    pub assurance: Option<f64>,
+    /// The slowest, in seconds.
+    pub convergence: Option<f64>,
     /// With the hazards.
     pub findings: Vec<Break>,
     /// The evidence's entry in the log.
@@ -255,7 +259,11 @@ impl Outcome {
     pub fn failed(why: impl fmt::Display) -> Self {
         let (excused, untested_high_risk, p_invariant_break, findings, entry, records_root, reuses) =
             Default::default();
+        let (system, assurance, convergence) = Default::default();
         Self {
+            system,
+            assurance,
+            convergence,
             verdict: Verdict::Undecided,
             error: Some(why.to_string()),
             excused,

@@ -9,6 +9,7 @@ use faultgate_corpus::Digest;
 use hmac::{Hmac, Mac};
 
 use crate::access::Rates;
+use crate::api::Sessions;
 use crate::campaign::Campaign;
 use crate::config::Repository;
 use crate::error::{Error, Result};
@@ -34,10 +35,13 @@ pub struct Gate {
     pub github: Option<GitHub>,
     pub issuer: Issuer,
     pub leases: Mutex<Leases>,
+    pub sessions: Mutex<Sessions>,
     pub rates: Rates,
     pub metrics: Metrics,
     /// Bounds the commands that read logs for the API.
     pub readers: tokio::sync::Semaphore,
+    /// One finding is replayed at a time.
+    pub replaying: tokio::sync::Mutex<()>,
     /// The bytes of webhooks that may be in memory at once.
     pub unverified: tokio::sync::Semaphore,
     pub stopping: tokio_util::sync::CancellationToken,
@@ -70,9 +74,11 @@ impl Gate {
             github: config.github.as_ref().map(GitHub::new).transpose()?,
             issuer: Issuer::default(),
             leases: Mutex::default(),
+            sessions: Mutex::default(),
             rates: Rates::default(),
             metrics: Metrics::default(),
             readers: tokio::sync::Semaphore::new(4),
+            replaying: Default::default(),
             unverified: tokio::sync::Semaphore::new(8 * crate::github::MOST_BYTES),
             stopping: Default::default(),
             started: crate::now(),

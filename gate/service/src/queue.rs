@@ -20,6 +20,7 @@ pub mod key {
     use super::*;
 
     pub const ENDED: &str = "ended";
+    pub const LISTED: &str = "listed ";
 
     pub fn number(id: u64) -> String {
         format!("{id:020}")
@@ -31,7 +32,7 @@ pub mod key {
 
     /// Each is followed by a campaign's number, and has that as its value.
     pub fn listed(repo: &Repo) -> String {
-        format!("listed {repo} ")
+        format!("{LISTED}{repo} ")
     }
 
     pub fn tested(repo: &Repo, subject: Digest) -> String {
@@ -78,6 +79,16 @@ impl Store {
         let all = self.scan(&key::active(None)).map(|pair| self.campaign(pair?.1));
         let mut all = all.collect::<Result<Vec<_>>>()?;
         all.sort_by_key(|campaign| campaign.id);
+        Ok(all)
+    }
+
+    /// Those that have had a campaign.
+    pub fn repositories(&self) -> Result<Vec<Repo>> {
+        let (mut all, mut end) = (Vec::new(), char::MAX.to_string());
+        while let Some(pair) = self.scan_below::<u64>(key::LISTED, &end).next_back() {
+            end = pair?.0.split(' ').next().unwrap_or_default().into();
+            all.push(end.parse().map_err(Error::internal)?);
+        }
         Ok(all)
     }
 

@@ -76,6 +76,10 @@ pub enum Task {
         keys: Vec<PublicKey>,
         links: String,
     },
+    /// Runs a scenario of the bundle at `HEAD`, and answers with [`Replayed`].
+    Replay {
+        scenario: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +111,17 @@ pub enum Merged {
     Caught(usize),
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Replayed {
+    /// The names of the invariants that broke.
+    pub broken: Vec<String>,
+    /// Whether the trace hash is the recorded one.
+    pub reproduced: Option<bool>,
+    pub trace_hash: Digest,
+    /// The lines that `faultgate replay` prints of the run.
+    pub story: Vec<String>,
+}
+
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Break {
     /// `Finding` or `Hazard`.
@@ -118,6 +133,9 @@ pub struct Break {
     pub detail: String,
     /// Why it does not block.
     pub pardon: Option<String>,
+    /// Its smallest case's file, in the bundle.
+    #[serde(default)]
+    pub scenario: String,
     /// One line for a shell.
     pub replay: String,
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod ci;
+mod completions;
 mod config;
 mod corpus;
 mod doctor;
@@ -13,6 +14,7 @@ mod keygen;
 mod log;
 mod merge;
 mod replay;
+mod report;
 mod run;
 mod serve;
 mod shrink;
@@ -54,6 +56,8 @@ pub enum Command {
     Restore(serve::BackupArgs),
     /// Run one scenario again, and show what broke
     Replay(replay::Args),
+    /// Write a bundle's report, as one HTML file
+    Report(report::Args),
     /// Cut a scenario down to what its break needs
     Shrink(shrink::Args),
     /// List and tend the scenarios that every campaign runs first
@@ -76,6 +80,8 @@ pub enum Command {
     Config(config::Args),
     /// Make a key pair for signing evidence
     Keygen(keygen::Args),
+    /// Print the script that makes a shell complete these commands
+    Completions(completions::Args),
     /// Run a shipped workload or probe
     #[command(hide = true)]
     Guest(guest::Args),
@@ -99,7 +105,9 @@ impl Command {
             Self::Backup(args) => serve::backup(args).map(|answer| answer.print(json)),
             Self::Restore(args) => serve::restore(args).map(|answer| answer.print(json)),
             Self::Step => step::run().map(|answer| answer.print(json)),
-            Self::Replay(args) => replay::run(args, json),
+            Self::Replay(args) => replay::run(args).map(|answer| answer.print(json)),
+            Self::Report(args) => report::run(&args).map(|answer| answer.print(json)),
+            Self::Completions(args) => completions::run(&args),
             Self::Shrink(args) => shrink::run(args, json),
             Self::Corpus(args) => corpus::run(args).map(|answer| answer.print(json)),
             Self::Log(args) => log::run(args).map(|answer| answer.print(json)),

@@ -5,16 +5,16 @@ use std::{fs, io};
 
 use faultgate_campaign::{Execution, Image, Job, dirs, tries};
 use faultgate_corpus::VirtualTime;
-use faultgate_corpus::history::Event;
 use faultgate_corpus::record::{Details, Facts, Fingerprint};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{Expected, ScenarioFile};
 use faultgate_policies::Standing;
 
+use super::Answer;
 use crate::evidence;
 use crate::exit::{Exit, Stop};
 use crate::scenario::rig;
-use crate::verdict::{quoted, terminal_text};
+use crate::verdict::quoted;
 
 /// The file, beside its logs, of the nearby scenario that broke.
 const NEARBY: &str = "scenario.toml";
@@ -46,13 +46,22 @@ struct Nearby {
     conclusive: bool,
 }
 
-pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
+pub fn run(args: Args) -> Result<Answer, Stop> {
     let (file, image, fingerprint) = args.scenario.open()?;
-    if let Some(until) = args.until {
-        return stop_at(&file, &image, (until, args.trace), json);
+    match args.until {
+        Some(until) => stop_at(&file, &image, until, args.trace),
+        None => replay(file, image, fingerprint, args.trace),
     }
+}
+
+pub fn replay(
+    file: ScenarioFile,
+    image: Image,
+    fingerprint: Fingerprint,
+    trace: bool,
+) -> Result<Answer, Stop> {
     let other_binaries = !file.subjects.is_empty() && file.subjects != image.subjects;
-    let (mut dir, mut facts, mut details) = record(&file, &image, args.trace, None)?;
+    let (mut dir, mut facts, mut details) = record(&file, &image, trace, None)?;
     let mut comparison = compare(&file, &image, &fingerprint, &facts);
 
     let mut nearby = None;
@@ -66,7 +75,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
         if let Some(scenario) = found {
             let subjects = image.subjects.clone();
             let mut near = ScenarioFile { scenario, subjects, ..file.clone() };
-            (dir, facts, details) = record(&near, &image, args.trace, None)?;
+            (dir, facts, details) = record(&near, &image, trace, None)?;
             near.expected = Some(Expected::of(&facts, fingerprint));
             fs::write(dir.join(NEARBY), near.to_toml()).map_err(cannot_write)?;
             comparison = " (of the try that broke)".into();
@@ -77,50 +86,47 @@ pub fn run(args: Args, json: bool) -> Result<Exit, Stop> {
     let reproduced = file.expected.as_ref().map(|expected| expected.trace_hash == facts.trace_hash);
     let mut broken: Vec<_> = facts.breaks().map(|(name, _)| name).collect();
     broken.dedup();
-    if json {
-        let mut object = serde_json::json!({
-            "trace_hash": facts.trace_hash,
-            "broken": broken,
-            "reproduced": reproduced,
-            "other_binaries": other_binaries,
-            "nearby": nearby,
-            "history_hash": facts.history_hash,
-            "logs_hash": facts.logs_hash,
-            "inconclusive": facts.doubt(),
-            "fired": facts.fired,
-            "invariants": facts.invariants,
-            "virtual_seconds": facts.virtual_time.as_secs_f64(),
-            "logs": dir.to_string_lossy(),
-        });
-        if nearby.as_ref().is_some_and(|nearby| nearby.broke.is_some()) {
-            object["nearby"]["scenario"] = dir.join(NEARBY).to_string_lossy().into();
-        }
-        println!("{object}");
-    } else {
-        let mut lines = story(&facts, &details);
-        lines.push(format!("node logs and history: {}", dir.display()));
-        lines.push(format!("trace hash: {}{comparison}", facts.trace_hash));
-        if other_binaries {
-            lines.push("these are other binaries than the scenario was recorded on".into());
-        }
-        lines.extend(nearby.iter().flat_map(|nearby| nearby.lines(&dir)));
-        print!("{}", terminal_text(lines));
+    let mut object = serde_json::json!({
+        "trace_hash": facts.trace_hash,
+        "broken": broken,
+        "reproduced": reproduced,
+        "other_binaries": other_binaries,
+        "nearby": nearby,
+        "history_hash": facts.history_hash,
+        "logs_hash": facts.logs_hash,
+        "inconclusive": facts.doubt(),
+        "fired": facts.fired,
+        "invariants": facts.invariants,
+        "virtual_seconds": facts.virtual_time.as_secs_f64(),
+        "logs": dir.to_string_lossy(),
+    });
+    if nearby.as_ref().is_some_and(|nearby| nearby.broke.is_some()) {
+        object["nearby"]["scenario"] = dir.join(NEARBY).to_string_lossy().into();
     }
+    let mut lines = story(&facts, &details);
+    object["story"] = lines.clone().into();
+    lines.push(format!("node logs and history: {}", dir.display()));
+    lines.push(format!("trace hash: {}{comparison}", facts.trace_hash));
+    if other_binaries {
+        lines.push("these are other binaries than the scenario was recorded on".into());
+    }
+    lines.extend(nearby.iter().flat_map(|nearby| nearby.lines(&dir)));
     let conclusive = nearby.map_or(facts.doubt().is_none(), |nearby| nearby.conclusive);
-    Ok(match conclusive {
+    let exit = match conclusive {
         _ if !broken.is_empty() => Exit::FAIL,
         true => Exit::PASS,
         false => Exit::UNDECIDED,
-    })
+    };
+    Ok(Answer { object, lines, exit })
 }
 
 /// Nothing is judged, since the run has not had its heal and its final reads.
 fn stop_at(
     file: &ScenarioFile,
     image: &Image,
-    (until, trace): (VirtualTime, bool),
-    json: bool,
-) -> Result<Exit, Stop> {
+    until: VirtualTime,
+    trace: bool,
+) -> Result<Answer, Stop> {
     let (dir, facts, details) = record(file, image, trace, Some(until))?;
     let (data, at) = (dir.join(DATA), facts.virtual_time.min(until));
     let unpack = || -> io::Result<()> {
@@ -130,19 +136,17 @@ fn stop_at(
         fs::remove_file(archive)
     };
     unpack().map_err(cannot_write)?;
-    if json {
-        let (data, logs) = (data.to_string_lossy(), dir.to_string_lossy());
-        let stopped = at.as_secs_f64();
-        println!("{}", serde_json::json!({ "stopped_at": stopped, "data": data, "logs": logs }));
-    } else {
-        let mut lines = timeline(&details);
-        let how = if at < until { "the scenario ended" } else { "the cluster was stopped" };
-        lines.push(format!("{}  {how}", time(at)));
-        lines.push(format!("node logs and history: {}", dir.display()));
-        lines.push(format!("data directories: {}", data.display()));
-        print!("{}", terminal_text(lines));
-    }
-    Ok(Exit::PASS)
+    let object = serde_json::json!({
+        "stopped_at": at.as_secs_f64(),
+        "data": data.to_string_lossy(),
+        "logs": dir.to_string_lossy(),
+    });
+    let mut lines = timeline(&details);
+    let how = if at < until { "the scenario ended" } else { "the cluster was stopped" };
+    lines.push(format!("{}  {how}", time(at)));
+    lines.push(format!("node logs and history: {}", dir.display()));
+    lines.push(format!("data directories: {}", data.display()));
+    Ok(Answer::new(object, lines))
 }
 
 fn breaks_any(facts: &Facts, invariants: &[String]) -> bool {
@@ -263,7 +267,8 @@ fn story(facts: &Facts, details: &Details) -> Vec<String> {
         lines.push(format!("broken: {name}: {}", broken.symptom));
         lines.push(format!("  {}", broken.detail));
         for event in broken.events.iter().filter_map(|&line| details.history.get(line)) {
-            lines.push(format!("{}  {}", time(event.at.unwrap_or_default()), operation(event)));
+            let at = time(event.at.unwrap_or_default());
+            lines.push(format!("{at}  process {} {event}", event.process));
         }
         lines.push(String::new());
     }
@@ -277,13 +282,4 @@ fn story(facts: &Facts, details: &Details) -> Vec<String> {
         facts.acknowledged, facts.attempted
     ));
     lines
-}
-
-fn operation(Event { process, kind, f, key, value, node, .. }: &Event) -> String {
-    const SHOWN: usize = 60;
-    let value = value.to_string();
-    let cut = if value.chars().count() > SHOWN { "…" } else { "" };
-    let key = key.as_ref().map(|key| format!(" {key}")).unwrap_or_default();
-    let node = node.map(|node| format!(" on {node}")).unwrap_or_default();
-    format!("process {process} {:6} {f}{key} {value:.SHOWN$}{cut}{node}", kind.to_string())
 }

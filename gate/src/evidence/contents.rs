@@ -11,9 +11,10 @@ use faultgate_policies::Group;
 use serde::Serialize;
 
 use super::{
-    BASE, CAMPAIGN, COVERAGE, Evidence, LANES, MODEL, POLICY, RECORDS, REPLAY, REPORT, SEARCH,
-    Signer, report,
+    BASE, CAMPAIGN, COVERAGE, Evidence, HISTORY, LANES, MODEL, POLICY, RECORDS, REPLAY, REPORT,
+    SEARCH, STORY, Signer, Story, TIMELINE,
 };
+use crate::report::{self, Bundle};
 use crate::verdict::terminal_text;
 
 /// Where a bundle keeps the scenario file of an example.
@@ -38,7 +39,6 @@ pub fn files(
         (CAMPAIGN.into(), toml::to_string(evidence.campaign).expect("a campaign came from TOML")),
         (POLICY.into(), toml::to_string(evidence.policy).expect("a policy came from TOML")),
         (RECORDS.into(), text_of(record_lines(evidence.records))),
-        (REPORT.into(), report::page(evidence, records_root, signer)),
     ]);
     let Evidence { plan, decision, account, .. } = *evidence;
     if !plan.replayed().is_empty() {
@@ -66,6 +66,25 @@ pub fn files(
         let details = account.details.get(&slot).into_iter().flat_map(detail_files);
         files.extend(details.map(|(name, text)| (format!("scenarios/{slot}/{name}"), text)));
     }
+    let story = &Story::tell(evidence);
+    let Evidence { campaign, policy, records, subjects, seed, overrides, .. } = *evidence;
+    let page = report::page(&Bundle {
+        commit: evidence.commit.map(|commit| &*commit.id),
+        key: signer.key_id(),
+        unlearned: &account.unlearned,
+        files: &files,
+        campaign,
+        policy,
+        plan,
+        records,
+        decision,
+        story,
+        subjects,
+        seed,
+        overrides,
+        records_root,
+    });
+    files.extend([(STORY.into(), text_of([json(story)])), (REPORT.into(), page)]);
     files
 }
 
@@ -103,8 +122,8 @@ fn coverage_text(coverage: &Coverage) -> String {
 pub fn detail_files(details: &Details) -> Vec<(String, String)> {
     let timeline = details.timeline.iter().map(|(at, what)| format!("{:>9} {what}", at.coarse()));
     let mut files = vec![
-        ("history.jsonl".into(), text_of(details.history.iter().map(json))),
-        ("timeline.txt".into(), text_of(timeline)),
+        (HISTORY.into(), text_of(details.history.iter().map(json))),
+        (TIMELINE.into(), text_of(timeline)),
         (LANES.into(), text_of([json(&details.lanes)])),
     ];
     for (host, log) in &details.logs {

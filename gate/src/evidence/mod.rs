@@ -5,8 +5,8 @@ mod directory;
 mod logging;
 mod predicate;
 mod receipts;
-mod report;
 mod signer;
+mod story;
 #[cfg(test)]
 pub mod tests;
 mod verify;
@@ -22,8 +22,9 @@ pub use self::contents::{detail_files, scenario_path, shrunk_path};
 pub use self::directory::{LIMITS, check_out, is_plain};
 pub use self::logging::{extract, log_bundle, logged, pack, unpack};
 pub use self::predicate::{Overrides, PREDICATE_TYPE, Predicate, Timings};
-pub use self::receipts::{parted, read_checkpoint};
+pub use self::receipts::{claimed_signer, parted, read_checkpoint};
 pub use self::signer::Signer;
+pub use self::story::Story;
 pub use self::verify::{Auditor, Verified, verify};
 
 pub const ENVELOPE: &str = "evidence.dsse.json";
@@ -34,7 +35,11 @@ const RECORDS: &str = "records.jsonl";
 const REPLAY: &str = "replay.jsonl";
 const SEARCH: &str = "search.jsonl";
 const MODEL: &str = "model.json";
-const LANES: &str = "lanes.json";
+pub const STORY: &str = "story.json";
+/// Of a run that is explained.
+pub const HISTORY: &str = "history.jsonl";
+pub const TIMELINE: &str = "timeline.txt";
+pub const LANES: &str = "lanes.json";
 const BASE: &str = "base.json";
 pub const COVERAGE: &str = "coverage.txt";
 /// What guests see in `/app`.

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use faultgate_attest::{Checkpoint, Head, Store};
+use faultgate_attest::{Checkpoint, Head, PublicKey, Receipt, Store};
 use faultgate_corpus::toml_file;
 
 use super::predicate::Cited;
@@ -37,6 +37,13 @@ pub fn files(
         texts.push(store.receipt(index, checkpoint)?.to_string());
     }
     Ok(names(cited).zip(texts).collect())
+}
+
+/// Who a bundle says that it is from. That is no reason to trust it.
+pub fn claimed_signer(dir: &Path) -> Result<PublicKey, String> {
+    let bytes = super::directory::read(dir, RECEIPT).map_err(|why| why.to_string())?;
+    let entry = String::from_utf8_lossy(&bytes).parse::<Receipt>().and_then(|it| it.entry());
+    entry.map(|entry| entry.leaf.signer).map_err(|why| format!("{RECEIPT}: {why}"))
 }
 
 /// One that a person has kept, perhaps by way of an editor or a mail.

@@ -71,6 +71,8 @@ pub enum Covered {
 /// What an island has learned.
 pub struct Harvest {
     pub coverage: BTreeSet<Covered>,
+    /// How much of it there was after each scenario.
+    pub growth: Vec<u32>,
     /// Only this island's observations.
     pub model: Model,
     /// A few scenarios that are worth keeping in the corpus.
@@ -107,6 +109,7 @@ pub struct Island<'a> {
     calm: BTreeSet<Covered>,
     calm_reach: Reach,
     coverage: BTreeSet<Covered>,
+    growth: Vec<u32>,
     tests: BTreeMap<(usize, u64, Family), u32>,
 }
 
@@ -154,6 +157,7 @@ impl<'a> Island<'a> {
             calm: BTreeSet::new(),
             calm_reach: Reach::default(),
             coverage: BTreeSet::new(),
+            growth: Vec::new(),
             tests: BTreeMap::new(),
         }
     }
@@ -249,6 +253,7 @@ impl<'a> Island<'a> {
                 self.coverage.extend(reached.filter(|item| !self.calm.contains(item)));
             }
             let covered = self.coverage.len() - before;
+            self.growth.push(self.coverage.len() as u32);
             if matches!(purpose, Purpose::Survey) {
                 self.survey.learn(&facts, &feedback, &self.calm_reach);
             }
@@ -287,6 +292,11 @@ impl<'a> Island<'a> {
     }
 
     pub fn harvest(self) -> Harvest {
-        Harvest { coverage: self.coverage, model: self.survey.learned, seeds: self.guided.best() }
+        Harvest {
+            coverage: self.coverage,
+            growth: self.growth,
+            model: self.survey.learned,
+            seeds: self.guided.best(),
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, Bytes};
+use axum::extract::{FromRequestParts, Query, Request};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use faultgate_corpus::ByteSize;
@@ -22,6 +23,7 @@ use crate::gate::Gate;
 use crate::{Repo, locked};
 
 pub const JSON_BYTES: usize = 1 << 20;
+const FORM_BYTES: u64 = 64 << 10;
 /// Between two pieces of a body.
 const SILENCE: Duration = Duration::from_secs(20);
 
@@ -65,6 +67,24 @@ fn parsed<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T> {
 }
 
 impl Call {
+    pub fn empty(gate: &Arc<Gate>) -> Self {
+        let (path, query, headers, body) = Default::default();
+        Self { gate: gate.clone(), caller: Caller::anybody(), path, query, headers, body }
+    }
+
+    pub async fn read(gate: &Arc<Gate>, caller: Caller, request: Request) -> Result<Self> {
+        let (mut parts, body) = request.into_parts();
+        let path = axum::extract::Path::from_request_parts(&mut parts, &()).await;
+        let Query(query) = Query::try_from_uri(&parts.uri).map_err(Error::bad)?;
+        let (gate, path, body) = (gate.clone(), path.map_err(Error::bad)?.0, Some(body).into());
+        Ok(Self { gate, caller, path, query, headers: parts.headers, body })
+    }
+
+    /// Refuses a path that names a repository which is not the caller's.
+    pub fn check_repository(&self) -> Result<()> {
+        if self.path.contains_key("owner") { self.caller.check(&self.repo()?) } else { Ok(()) }
+    }
+
     pub fn repo(&self) -> Result<Repo> {
         format!("{}/{}", self.path["owner"], self.path["repo"]).parse().map_err(Error::bad)
     }
@@ -106,6 +126,12 @@ impl Call {
         self.copy_body(&mut bytes, JSON_BYTES as u64).await?;
         serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
             .map_err(|why| Error::bad(why).about("the body"))
+    }
+
+    pub async fn form(&self) -> Result<BTreeMap<String, String>> {
+        let mut bytes = Vec::new();
+        self.copy_body(&mut bytes, FORM_BYTES).await?;
+        Ok(form_urlencoded::parse(&bytes).into_owned().collect())
     }
 
     pub async fn save_body(&self, path: &Path, limit: u64) -> Result<()> {

@@ -13,17 +13,19 @@ use super::call::{self, Call};
 use crate::campaign::{Campaign, State};
 use crate::data::blocking;
 use crate::error::{Error, Result};
+use crate::gate::Gate;
 use crate::queue::{Kept, key};
+use crate::step::{self, Replayed, Step, Task};
 use crate::store::Txn;
-use crate::{Request, Source, locked};
+use crate::{Repo, Request, Source, locked};
 
 const PAGE: usize = 100;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Page {
-    campaigns: Vec<Campaign>,
+    pub campaigns: Vec<Campaign>,
     /// `before` for the next page, if there may be one.
-    next: Option<u64>,
+    pub next: Option<u64>,
 }
 
 pub async fn upload(call: Call) -> Result<Response> {
@@ -52,15 +54,19 @@ pub async fn start(call: Call) -> Result<Response> {
         (request.line, request.base_line, request.commit) =
             (workflow.line, workflow.base_line, Some(workflow.commit));
     }
-    let start = |txn: &mut Txn| {
-        let campaign =
-            call.gate.admit(txn, &repo, request, &format!("token {}", call.caller.name))?;
-        txn.save(&campaign).map(|()| campaign)
-    };
-    call::json(call.gate.store.write(start).await?)
+    call::json(admit(&call, &repo, request).await?)
 }
 
-fn page(call: &Call) -> Result<Page> {
+pub async fn admit(call: &Call, repo: &Repo, request: Request) -> Result<Campaign> {
+    let start = |txn: &mut Txn| {
+        let campaign =
+            call.gate.admit(txn, repo, request, &format!("token {}", call.caller.name))?;
+        txn.save(&campaign).map(|()| campaign)
+    };
+    call.gate.store.write(start).await
+}
+
+pub fn page(call: &Call) -> Result<Page> {
     let limit =
         Some(call.option("limit")?.unwrap_or(PAGE)).filter(|limit| (1..=PAGE).contains(limit));
     let limit = limit.ok_or_else(|| Error::bad(format!("limit: expected 1 to {PAGE}")))?;
@@ -86,11 +92,14 @@ pub async fn findings(call: Call) -> Result<Response> {
     call::json(json!({ "findings": all, "next": next }))
 }
 
-pub async fn show(call: Call) -> Result<Response> {
-    let campaign = call.campaign()?;
+pub fn with_progress(gate: &Gate, campaign: &Campaign) -> serde_json::Value {
     let mut object = json!(campaign);
-    object["progress"] = locked(&call.gate.leases).progress(&campaign).into();
-    call::json(object)
+    object["progress"] = locked(&gate.leases).progress(campaign).into();
+    object
+}
+
+pub async fn show(call: Call) -> Result<Response> {
+    call::json(with_progress(&call.gate, &call.campaign()?))
 }
 
 /// A workflow steers only the campaigns of its own line, and none that a check waits for.
@@ -101,26 +110,58 @@ fn steered(call: &Call) -> Result<u64> {
     allowed.then_some(id).ok_or_else(|| Error::forbidden("that campaign is not this workflow's"))
 }
 
-async fn steer(call: Call, from: &[State], change: fn(&mut Campaign)) -> Result<Response> {
-    let id = steered(&call)?;
-    let change = |_: &mut Txn, campaign: &mut Campaign| {
-        change(campaign);
-        Ok(())
+pub enum Steer {
+    Pause,
+    Resume,
+    Cancel,
+}
+
+pub async fn steer(call: &Call, how: Steer) -> Result<Campaign> {
+    let id = steered(call)?;
+    let change = |txn: &mut Txn, from: &[State], change: fn(&mut Campaign)| {
+        txn.change(id, from, |_, campaign| {
+            change(campaign);
+            Ok(())
+        })
     };
-    call::json(call.gate.store.write(|txn| txn.change(id, from, change)).await?)
+    let write = call.gate.store.write(|txn| match how {
+        Steer::Pause => {
+            change(txn, &[State::Queued, State::Running], |it| it.state = State::Paused)
+        }
+        Steer::Resume => change(txn, &[State::Paused], Campaign::go_on),
+        Steer::Cancel => txn.cancel(id, &format!("token {} cancelled it", call.caller.name)),
+    });
+    write.await
 }
 
 pub async fn pause(call: Call) -> Result<Response> {
-    steer(call, &[State::Queued, State::Running], |campaign| campaign.state = State::Paused).await
+    call::json(steer(&call, Steer::Pause).await?)
 }
 
 pub async fn resume(call: Call) -> Result<Response> {
-    steer(call, &[State::Paused], Campaign::go_on).await
+    call::json(steer(&call, Steer::Resume).await?)
 }
 
 pub async fn cancel(call: Call) -> Result<Response> {
-    let (id, why) = (steered(&call)?, format!("token {} cancelled it", call.caller.name));
-    call::json(call.gate.store.write(|txn| txn.cancel(id, &why)).await?)
+    call::json(steer(&call, Steer::Cancel).await?)
+}
+
+pub async fn replayed(call: &Call) -> Result<Replayed> {
+    let (gate, Campaign { repository: repo, result, files, .. }) = (&call.gate, call.campaign()?);
+    let index = call.part::<usize>("number")?.wrapping_sub(1);
+    let finding = result.and_then(|result| result.findings.into_iter().nth(index));
+    let scenario = finding.ok_or_else(|| Error::missing("such finding"))?.scenario;
+    let busy = |_| Error::unavailable("another finding is being replayed; try again soon");
+    let _turn = gate.replaying.try_lock().map_err(busy)?;
+    let mut step = Step::new(Task::Replay { scenario }, &gate.config.visible, None);
+    for (name, place) in [(step::BUNDLE, step::HEAD), (step::BINARIES, step::BIN)] {
+        step.mount(&gate.data.file(&repo, files[name]), place)?;
+    }
+    step.mount(&gate.data.cache(&repo), step::CACHE)?.run(|_| {}).await
+}
+
+pub async fn replay(call: Call) -> Result<Response> {
+    call::json(replayed(&call).await?)
 }
 
 async fn file_of(call: &Call, campaign: Campaign) -> Result<Response> {

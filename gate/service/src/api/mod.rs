@@ -6,6 +6,7 @@ mod campaigns;
 mod evidence;
 mod openapi;
 mod operation;
+mod pages;
 mod routes;
 mod runners;
 mod ship;
@@ -13,12 +14,13 @@ mod ship;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{FromRequestParts, Path, Query, Request};
+use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
 
 use self::call::Call;
+pub use self::pages::Sessions;
 use self::routes::{Access, Route};
 pub use self::runners::{Failure, Heartbeat};
 use crate::access::Caller;
@@ -26,7 +28,7 @@ use crate::error::{Error, Result};
 use crate::gate::Gate;
 
 pub fn router(gate: &Arc<Gate>) -> Router {
-    let mut router = Router::new();
+    let mut router = pages::router(gate);
     for route in routes::all().into_iter().map(Arc::new) {
         let (gate, path) = (gate.clone(), route.path.clone());
         let method = MethodFilter::try_from(route.method.clone()).expect("it is a usual one");
@@ -39,11 +41,12 @@ pub fn router(gate: &Arc<Gate>) -> Router {
                     }
                 })
                 .into_response();
-            // A report quotes what the code under test has printed.
+            // A report quotes what the code under test has printed. Its own policy names its script.
             for (name, value) in [
                 (
                     header::CONTENT_SECURITY_POLICY,
-                    "sandbox; default-src 'none'; style-src 'unsafe-inline'",
+                    "sandbox allow-scripts; default-src 'none'; style-src 'unsafe-inline'; \
+                     script-src 'unsafe-inline'; img-src data:",
                 ),
                 (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
                 (header::REFERRER_POLICY, "no-referrer"),
@@ -62,12 +65,11 @@ pub fn router(gate: &Arc<Gate>) -> Router {
 }
 
 async fn answer(gate: &Arc<Gate>, route: &Route, request: Request) -> Result<Response> {
-    let (mut parts, body) = request.into_parts();
     let caller = match route.access {
         Access::Open | Access::Signed => Caller::anybody(),
         Access::Needs(scope) => {
-            let given = parts
-                .headers
+            let given = request
+                .headers()
                 .get(header::AUTHORIZATION)
                 .and_then(|value| value.to_str().ok()?.split_once(' '));
             let token = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -75,24 +77,12 @@ async fn answer(gate: &Arc<Gate>, route: &Route, request: Request) -> Result<Res
                 Error::new(StatusCode::UNAUTHORIZED, "this takes `Authorization: Bearer TOKEN`")
             })?;
             let caller = gate.identify(token.trim()).await?;
-            gate.rates.take(&caller.name, gate.config.limits.requests_per_second)?;
-            Some(caller)
-                .filter(|it| it.has(scope))
-                .ok_or_else(|| Error::forbidden(format!("this takes the scope `{scope}`")))?
+            gate.allow(&caller, scope).map(|()| caller)?
         }
     };
-    let Path(path) = Path::from_request_parts(&mut parts, &()).await.map_err(Error::bad)?;
-    let Query(query) = Query::try_from_uri(&parts.uri).map_err(Error::bad)?;
-    let call = Call {
-        gate: gate.clone(),
-        caller,
-        path,
-        query,
-        headers: parts.headers,
-        body: Some(body).into(),
-    };
-    if route.path.contains("{owner}") && !call.caller.may_see(&call.repo()?) {
-        return Err(Error::forbidden(format!("this token is not for {}", call.repo()?)));
+    let call = Call::read(gate, caller, request).await?;
+    if matches!(route.access, Access::Needs(_)) {
+        call.check_repository()?;
     }
     if let Some(unknown) =
         call.query.keys().find(|name| route.query.iter().all(|(known, _)| known != name))

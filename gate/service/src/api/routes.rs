@@ -6,12 +6,15 @@ use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
-use super::{Call, Failure, Heartbeat, campaigns, evidence, openapi, operation, runners, ship};
+use super::{
+    Call, Failure, Heartbeat, campaigns, evidence, openapi, operation, pages, runners, ship,
+};
 use crate::Request;
 use crate::access::{Scope, Token};
 use crate::campaign::Campaign;
 use crate::error::Result;
 use crate::leases::{Application, Lease};
+use crate::step::Replayed;
 
 #[derive(Clone, Copy)]
 pub enum Access {
@@ -116,6 +119,13 @@ pub fn all() -> Vec<Route> {
             "A campaign's file, by the link in its check",
         )
         .gives(Bytes),
+        route(
+            "GET /badges/{owner}/{repo}/{seal} badge",
+            Signed,
+            pages::badge,
+            "The latest verdict on the first branch, as SVG, by the address on the repository's page",
+        )
+        .gives(Bytes),
         route("GET /api/v1/key key", read, operation::key, "The gate's public key, in PEM")
             .gives(Bytes),
         route(
@@ -174,6 +184,13 @@ pub fn all() -> Vec<Route> {
             "End it without a verdict",
         )
         .gives(campaign),
+        route(
+            "POST ~/campaigns/{id}/findings/{number}/replay replay",
+            run,
+            campaigns::replay,
+            "Run one of its findings again, counted from 1",
+        )
+        .gives(of::<Replayed>()),
         route(
             "GET ~/campaigns/{id}/files/{name} file",
             read,

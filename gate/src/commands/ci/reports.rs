@@ -139,6 +139,7 @@ impl Report {
                 for name in suspects(session, finished, group, base) {
                     report.annotate(file, &["config", name, "ship"], blocks, &message);
                 }
+                let scenario = path.unwrap_or(scenario_path(group.example));
                 report.breaks.push(Break {
                     label: label.into(),
                     blocks,
@@ -147,7 +148,8 @@ impl Report {
                     sentence: located(decision, sentence),
                     detail: group.detail.clone(),
                     pardon: pardon(group),
-                    replay: replay(&path.unwrap_or(scenario_path(group.example))),
+                    replay: replay(&scenario),
+                    scenario,
                 });
             }
         }

@@ -63,8 +63,19 @@ pub fn run() -> Result<Answer, Stop> {
         Task::Merge { attempt, keys, links } => {
             json!(order::merge(signer()?, attempt, &keys, &links)?)
         }
+        Task::Replay { scenario } => replay(&scenario)?.object,
     };
     Ok(Answer::new(object, Vec::new()))
+}
+
+fn replay(scenario: &str) -> Result<Answer, Stop> {
+    let bundle =
+        order::input(step::HEAD)?.ok_or_else(|| Stop::undecided("the bundle is missing"))?;
+    let file = crate::scenario::read(&bundle.dir.join(scenario))?;
+    let image = order::image_of(&file.subjects)?;
+    let fingerprint =
+        faultgate_campaign::fingerprint(&file.campaign, &image).map_err(Stop::undecided)?;
+    super::replay::replay(file, image, fingerprint, false)
 }
 
 fn out(name: &str) -> PathBuf {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use faultgate_attest::PublicKey;
 use faultgate_campaign::{Corpus, Image};
-use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::campaign::{Campaign, Subject};
 use faultgate_policies::Verdict;
 use faultgate_service::Request;
 use faultgate_service::step::{self, Merged, Outcome, Planned};
@@ -36,7 +36,7 @@ fn options<T: clap::Args + clap::FromArgMatches>(words: Vec<String>) -> Result<T
 }
 
 /// What is mounted at a place, if anything is.
-fn input(place: impl AsRef<Path>) -> Result<Option<Opened>, Stop> {
+pub fn input(place: impl AsRef<Path>) -> Result<Option<Opened>, Stop> {
     let open = |place| archive::open(place, LIMITS)?.map_err(Stop::bad_input);
     Some(place.as_ref()).filter(|place| place.exists()).map(open).transpose()
 }
@@ -103,15 +103,20 @@ pub fn plan(signer: Signer, request: Request, is_gated: bool) -> Result<Planned,
 
 /// The order, its corpus and its image.
 fn open_order() -> Result<(WorkOrder, Origin, Opened, Image), Stop> {
-    let lacking = || Stop::undecided("the order or its binaries are missing");
+    let lacking = || Stop::undecided("the order is missing");
     let corpus = input(Path::new(step::WORK).join(step::ORDER))?.ok_or_else(lacking)?;
     let json = fs::read(corpus.top().join(ORDER)).map_err(Stop::undecided)?;
     let (order, origin): (WorkOrder, _) = serde_json::from_slice(&json).map_err(Stop::undecided)?;
-    let image = match Image::cached(&order.subjects)? {
-        Some(image) => image,
-        None => Image::restore(&input(step::BIN)?.ok_or_else(lacking)?.dir, &order.subjects)?,
-    };
+    let image = image_of(&order.subjects)?;
     Ok((order, origin, corpus, image))
+}
+
+pub fn image_of(subjects: &[Subject]) -> Result<Image, Stop> {
+    if let Some(image) = Image::cached(subjects)? {
+        return Ok(image);
+    }
+    let given = input(step::BIN)?.ok_or_else(|| Stop::undecided("the binaries are missing"))?;
+    Ok(Image::restore(&given.dir, subjects)?)
 }
 
 pub fn shard(signer: Signer, shard: Shard, jobs: Option<u16>) -> Result<serde_json::Value, Stop> {
@@ -173,6 +178,9 @@ pub fn merge(
         error: None,
         untested_high_risk: Some(summary.decision.untested_high_risk),
         p_invariant_break: Some(summary.decision.p_invariant_break),
+        system: Some(campaign.system.name.clone()),
+        assurance: Some(summary.decision.assurance.score),
+        convergence: summary.decision.slowest_convergence.map(|time| time.as_secs_f64()),
         findings: report.breaks,
         entry: Some(summary.logged.0),
         records_root: Some(summary.records_root),

@@ -27,6 +27,8 @@ pub struct Account {
     /// One for each finding and hazard, under its example.
     pub reduced: BTreeMap<Slot, Vec<Reduced>>,
     pub coverage: Coverage,
+    /// For each island, its coverage after each scenario.
+    pub growth: Vec<Vec<u32>>,
     /// With this run's observations.
     pub model: Model,
     /// The corpus's frontier, with this run's coverage.
@@ -117,6 +119,7 @@ impl Phases<'_> {
         let (mut covered, mut observed, mut seeds) = (BTreeSet::new(), Model::default(), vec![]);
         for harvest in harvests {
             covered.extend(harvest.coverage);
+            outcome.account.growth.push(harvest.growth);
             observed.absorb(harvest.model);
             seeds.extend(harvest.seeds);
         }

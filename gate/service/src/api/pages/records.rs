@@ -1,0 +1,96 @@
+//! A repository over time: its trends, its configurations' drift, and its log.
+
+use std::collections::BTreeSet;
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use faultgate_pages::{Chart, Series, context};
+use serde_json::Value;
+
+use super::{Visit, query_value};
+use crate::api::evidence::ask;
+use crate::campaign::{Campaign, Outcome};
+use crate::error::Result;
+use crate::queue::key;
+
+/// The latest campaigns of all lines that trends look at.
+const LOOKED_AT: usize = 1_000;
+const MOST_ENTRIES: usize = 200;
+/// Each takes a command to read the log.
+const MOST_NAMES: usize = 10;
+
+type Figure = fn(&Outcome) -> Option<f64>;
+
+const FIGURES: [(&str, &str, Figure); 4] = [
+    ("Chance of a break (P)", "%", |it| Some(100.0 * it.p_invariant_break?)),
+    ("Risk left untested (U)", "%", |it| Some(100.0 * it.untested_high_risk?)),
+    ("Slowest convergence", " s", |it| it.convergence),
+    ("Assurance", "", |it| Some(it.assurance?.max(0.0))),
+];
+
+/// Null if there is no log yet.
+async fn read_log(visit: &Visit, command: &str, words: &[&str]) -> Result<Value> {
+    match ask(&visit.call, command, words).await {
+        Err(error) if error.status == StatusCode::NOT_FOUND => Ok(Value::Null),
+        other => other,
+    }
+}
+
+pub async fn trends(visit: &Visit) -> Result<Response> {
+    let (gate, repo) = (&visit.call.gate, visit.call.repo()?);
+    let ids = gate.store.scan(&key::listed(&repo)).rev().take(LOOKED_AT);
+    let mut all = ids.map(|pair| gate.store.campaign(pair?.1)).collect::<Result<Vec<_>>>()?;
+    all.retain(|it| it.result.as_ref().is_some_and(|result| result.entry.is_some()));
+    all.reverse();
+    let mut lines: BTreeSet<_> = all.iter().map(|it| it.request.line.clone()).collect();
+    lines.retain(|line| !line.starts_with("pull/"));
+    let line = visit.call.query.get("line").or(lines.first()).cloned();
+    all.retain(|it| Some(&it.request.line) == line.as_ref());
+
+    // A night's bound is not comparable with a push's.
+    let kind = |it: &Campaign| format!("{}, {}", it.request.campaign, it.request.policy);
+    let kinds: BTreeSet<_> = all.iter().map(kind).collect();
+    let chart = |(title, unit, figure): (&'static str, &str, Figure)| {
+        let point = |it: &Campaign| Some((it.id as f64, figure(it.result.as_ref()?)?));
+        let series = |name: &String| Series {
+            name: name.clone(),
+            points: all.iter().filter(|it| kind(it) == *name).filter_map(point).collect(),
+        };
+        Some((title, Chart::of(kinds.iter().map(series).collect(), unit, None)?))
+    };
+    let charts = Vec::from_iter(FIGURES.into_iter().filter_map(chart));
+
+    let systems: BTreeSet<_> =
+        all.iter().filter_map(|it| it.result.as_ref()?.system.clone()).collect();
+    let mut risks = Vec::new();
+    for system in systems.into_iter().take(MOST_NAMES) {
+        let mut risk = read_log(visit, "log risk", &["--", &system]).await?;
+        risks.push((system, risk["to"].take()));
+    }
+    let lines = Vec::from_iter(lines.iter().map(|line| (line, query_value(line))));
+    Ok(visit.page("trends", context! { tab => "/trends", lines, line, charts, risks }))
+}
+
+pub async fn drift(visit: &Visit) -> Result<Response> {
+    let listed = read_log(visit, "config list", &[]).await?;
+    let signed = listed["configurations"].as_array().into_iter().flatten();
+    let names: BTreeSet<_> = signed.filter_map(|it| it["name"].as_str()).collect();
+    let mut configurations = Vec::new();
+    for name in names.into_iter().take(MOST_NAMES) {
+        configurations.push((name, read_log(visit, "config drift", &["--", name]).await?));
+    }
+    Ok(visit.page("drift", context! { tab => "/drift", configurations }))
+}
+
+pub async fn log(visit: &Visit) -> Result<Response> {
+    let checkpoint = read_log(visit, "log checkpoint", &[]).await?;
+    let listed = read_log(visit, "log list", &[]).await?;
+    let all = listed["entries"].as_array().map_or(&[][..], Vec::as_slice);
+    let values = context! {
+        tab => "/log",
+        checkpoint => checkpoint["text"],
+        count => all.len(),
+        entries => Vec::from_iter(all.iter().rev().take(MOST_ENTRIES)),
+    };
+    Ok(visit.page("log", values))
+}

@@ -1,0 +1,18 @@
+//! `faultgate completions`.
+
+use clap::CommandFactory;
+
+use crate::cli::Cli;
+use crate::exit::{Exit, Stop};
+
+#[derive(clap::Args)]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+pub fn run(Args { shell }: &Args) -> Result<Exit, Stop> {
+    let mut script = Vec::new();
+    clap_complete::generate(*shell, &mut Cli::command(), "faultgate", &mut script);
+    std::io::Write::write_all(&mut std::io::stdout(), &script).map_err(Stop::undecided)?;
+    Ok(Exit::PASS)
+}

@@ -1,0 +1,76 @@
+//! `faultgate report`: a bundle's page, made anew from its evidence.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use faultgate_attest::{Holder, Role};
+use serde_json::json;
+
+use super::Answer;
+use crate::archive;
+use crate::evidence::{self, Auditor, LIMITS, STORY, Verified};
+use crate::exit::Stop;
+use crate::report::{Bundle, page};
+use crate::trust::Keys;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory that `faultgate run` wrote, or a .tar.gz of it
+    bundle: PathBuf,
+    /// Where the page goes
+    #[arg(long, value_name = "FILE", default_value = "report.html")]
+    out: PathBuf,
+}
+
+pub fn run(Args { bundle, out }: &Args) -> Result<Answer, Stop> {
+    let cannot = |error| Stop::bad_input(format!("{}: {error}", out.display()));
+    let folder = std::path::absolute(out).and_then(|it| it.with_file_name("").canonicalize());
+    let folder = folder.map_err(cannot)?;
+    if bundle.canonicalize().is_ok_and(|bundle| folder.starts_with(bundle)) {
+        return Err(Stop::bad_input("--out is inside the bundle, which that would make invalid"));
+    }
+    let opened = archive::open(bundle, LIMITS)?.map_err(|why| vec![why]);
+    let (html, verdict) = match opened.and_then(|it| made_of(&it.dir)) {
+        Ok(both) => both,
+        Err(problems) => return Ok(Answer::new(json!({}), Vec::new()).unless("invalid", problems)),
+    };
+    fs::write(out, html).map_err(cannot)?;
+    let lines = vec![
+        format!("wrote {}; the verdict is {verdict}", out.display()),
+        "the bundle is whole; `faultgate verify` says whether you can trust its signer".into(),
+    ];
+    Ok(Answer::new(json!({ "report": out.to_string_lossy(), "verdict": verdict }), lines))
+}
+
+/// The page and the verdict, or why the bundle is not whole.
+fn made_of(dir: &Path) -> Result<(String, String), Vec<String>> {
+    let key = evidence::claimed_signer(dir).map_err(|why| vec![why])?;
+    let keys = Keys::only(vec![Holder::new("its own key", key.clone(), [Role::Gate])]);
+    let Verified { predicate, subjects, policy, decision, campaign, plan, records, .. } =
+        &evidence::verify(dir, Auditor { keys: &keys, book: None })?;
+    let wanted = predicate.files.keys().filter(|it| *it == STORY || it.starts_with("scenarios/"));
+    let read = |name: &String| match fs::read_to_string(dir.join(name)) {
+        Ok(text) => Ok((name.clone(), text)),
+        Err(error) => Err(vec![format!("{name}: {error}")]),
+    };
+    let files: &BTreeMap<_, _> = &wanted.map(read).collect::<Result<_, _>>()?;
+    let story = files.get(STORY).map(|text| serde_json::from_str(text)).transpose();
+    let html = page(&Bundle {
+        story: &story.map_err(|why| vec![format!("{STORY}: {why}")])?.unwrap_or_default(),
+        commit: predicate.commit.as_deref(),
+        seed: predicate.seed,
+        overrides: &predicate.overrides,
+        records_root: predicate.records_root,
+        key: key.id(),
+        unlearned: &predicate.unlearned,
+        campaign,
+        policy,
+        plan,
+        records,
+        decision,
+        subjects,
+        files,
+    });
+    Ok((html, decision.verdict.to_string()))
+}

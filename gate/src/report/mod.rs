@@ -1,0 +1,157 @@
+//! The report: one page, made from what a bundle holds and from nothing else.
+
+mod charts;
+mod timeline;
+
+use std::collections::BTreeMap;
+
+use faultgate_corpus::campaign::{Campaign, Subject};
+use faultgate_corpus::model::{Edge, Model};
+use faultgate_corpus::record::{Record, Slot};
+use faultgate_corpus::{Digest, Seed};
+use faultgate_pages::{Value, context};
+use faultgate_policies::{Decision, Group, Mark, Plan, Policy, Row};
+
+use crate::deployed::located;
+use crate::evidence::{Overrides, Story, scenario_path};
+use crate::verdict::{PROFILE_CAVEAT, figures, left_out, pardon, unlearned};
+
+/// With these limits a report stays under 5 MB, whatever the size of its campaign.
+const MOST_BREAKS: usize = 100;
+const MOST_TIMELINES: usize = 8;
+const MOST_ROWS: usize = 200;
+const FEED_BYTES: usize = 2_000_000;
+
+pub struct Bundle<'a> {
+    pub campaign: &'a Campaign,
+    pub policy: &'a Policy,
+    pub plan: &'a Plan,
+    pub records: &'a [Record],
+    pub decision: &'a Decision,
+    pub story: &'a Story,
+    pub subjects: &'a [Subject],
+    pub commit: Option<&'a str>,
+    pub seed: Seed,
+    pub overrides: &'a Overrides,
+    pub records_root: Digest,
+    pub key: String,
+    pub unlearned: &'a [String],
+    /// At least those below `scenarios/`, by path.
+    pub files: &'a BTreeMap<String, String>,
+}
+
+pub fn page(bundle: &Bundle) -> String {
+    let Bundle { campaign, decision, policy, story, .. } = *bundle;
+    let labelled = |label, groups| <[Group]>::iter(groups).map(move |group| (label, group));
+    let groups =
+        labelled("Finding", &decision.findings).chain(labelled("Hazard", &decision.hazards));
+    let room = FEED_BYTES / groups.clone().count().clamp(1, MOST_TIMELINES);
+    let breaks = groups.take(MOST_BREAKS).enumerate().map(|(index, (label, group))| {
+        bundle.broken(label, group, Some(room).filter(|_| index < MOST_TIMELINES))
+    });
+    let doubts = decision.doubts.iter().take(Decision::EXPLAINED_DOUBTS);
+    let doubts = doubts.map(|doubt| (doubt.count, &doubt.why, replay_of(doubt.example)));
+    let own_figures =
+        figures(decision, policy).into_iter().filter(|it| !["U", "P"].contains(&it.0));
+    let own_figures = own_figures.map(|(name, text)| (name.to_owned(), text));
+    let values = context! {
+        decision,
+        policy,
+        policy_name => policy.name,
+        system => campaign.system.name,
+        caveat => PROFILE_CAVEAT,
+        breaks => Vec::from_iter(breaks),
+        doubts => Vec::from_iter(doubts),
+        families => campaign.faults.families,
+        map => gravest(&decision.map),
+        rows => decision.map.len(),
+        left_out => [left_out(decision, policy), unlearned(bundle.unlearned)].concat(),
+        edges => edges(&story.model, bundle.plan.signed_model()),
+        stopped => bundle.stopped(),
+        convergence => charts::convergence(bundle),
+        growth => charts::growth(story),
+        figures => Vec::from_iter(own_figures.chain(story.learned.clone())),
+        subjects => bundle.subjects,
+        commit => bundle.commit,
+        seed => bundle.seed,
+        overrides => bundle.overrides.flags(),
+        records_root => bundle.records_root,
+        key => bundle.key,
+        self_attested => bundle.plan.terms.self_attested,
+    };
+    faultgate_pages::render("report.html", values)
+}
+
+fn replay_of(slot: Slot) -> String {
+    format!("faultgate replay {}", scenario_path(slot))
+}
+
+impl Bundle<'_> {
+    /// `room` is the bytes that its timeline's lines may take, if it has one.
+    fn broken(&self, label: &str, group: &Group, room: Option<usize>) -> Value {
+        let told = self.story.of(group);
+        context! {
+            label,
+            group,
+            first => group.first.to_string(),
+            pardon => pardon(group),
+            sentence => located(self.decision, told.map_or(&group.symptom, |it| &it.sentence)),
+            steps => told.map_or(&[][..], |it| &it.steps),
+            replay => replay_of(group.example),
+            shrunk => told.and_then(|it| Some(format!("faultgate replay {}", it.shrunk.as_ref()?))),
+            timeline => room.and_then(|room| timeline::of(self, group, room)),
+        }
+    }
+
+    fn stopped(&self) -> String {
+        let planned = self.plan.iter().count();
+        match (self.plan.stopped_at(), self.records.len()) {
+            (Some(slot), _) => {
+                format!("It stopped at its first finding, in {slot}, as it was asked to.")
+            }
+            (None, ran) if ran < planned => {
+                format!("It was cut short after {ran} of {planned} runs.")
+            }
+            _ => "It ran all that was planned.".into(),
+        }
+    }
+}
+
+/// In their own order, unless there are too many.
+fn gravest(map: &[Row]) -> Vec<&Row> {
+    let mut rows = Vec::from_iter(map);
+    if rows.len() > MOST_ROWS {
+        let gravity = |row: &Row| (row.marks.contains(&Mark::Untested), row.weight);
+        rows.sort_by_key(|row| std::cmp::Reverse(gravity(row)));
+        rows.truncate(MOST_ROWS);
+    }
+    rows
+}
+
+/// `stored` has an edge for each earlier run's observations, with that run's seal.
+fn edges(model: &Model, stored: &Model) -> Vec<Value> {
+    let shown = |edge: &Edge| {
+        let earlier = Vec::from_iter(stored.edges.iter().filter(|it| it.joins_the_same_as(edge)));
+        let mut sources: Vec<_> = (earlier.iter().flat_map(|it| &it.provenance))
+            .map(|seal| {
+                let approval = seal.approval.as_ref().map(|it| format!(", under {it}"));
+                format!("{} (key {:.16}{})", seal.author, seal.key, approval.unwrap_or_default())
+            })
+            .collect();
+        sources.sort();
+        sources.dedup();
+        let is_new = |seen| earlier.iter().all(|it| !it.observations.contains(seen));
+        sources.extend(edge.observations.iter().any(is_new).then(|| "this campaign".into()));
+        context! {
+            setting => format!("{}={}", edge.parameter, edge.value),
+            baseline => edge.baseline.to_string(),
+            family => edge.family,
+            relevance => edge.relevance(),
+            comparisons => edge.observations.len(),
+            sources,
+        }
+    };
+    let mut all = Vec::from_iter(&model.edges);
+    all.sort_by_key(|edge| std::cmp::Reverse(edge.relevance()));
+    all.into_iter().take(MOST_ROWS).map(shown).collect()
+}
