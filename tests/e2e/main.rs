@@ -2,6 +2,7 @@
 
 mod action;
 mod audit;
+mod browser;
 mod campaigns;
 mod check;
 mod configs;
@@ -11,6 +12,7 @@ mod deployed;
 mod driver;
 mod durability;
 mod etcd;
+mod explaining;
 mod faults;
 mod fetch;
 mod fidelity;

@@ -37,6 +37,7 @@ pub struct Fixture {
     pub signer: Signer,
     /// The fixture judges it as at the start of 1970, and the log dates the evidence now.
     waiver: Option<Waiver>,
+    details: Details,
     campaign: Campaign,
     subjects: Vec<Subject>,
     seed: Seed,
@@ -75,7 +76,13 @@ impl Fixture {
         let records = plan.iter().map(clean_record).collect();
         let dir = tempfile::tempdir().unwrap();
         let signer = Signer::local(&dir.path().join("config")).unwrap();
-        Self { policy, records, signer, waiver: None, campaign, subjects, seed, plan, dir }
+        let details = Details {
+            lanes: Default::default(),
+            history: vec![serde_json::from_str(r#"{"process":0,"type":"ok","f":"read"}"#).unwrap()],
+            logs: [("n1".into(), "started\n".into())].into(),
+            timeline: vec![(VirtualTime::ZERO, "boot".into())],
+        };
+        Self { policy, records, signer, details, waiver: None, campaign, subjects, seed, plan, dir }
     }
 
     pub fn bundle(&self) -> PathBuf {
@@ -103,12 +110,6 @@ impl Fixture {
         plan.terms.waivers.extend(self.waiver.clone());
         let cited = self.waiver.clone().map(|it| log::record(&mut store, &self.signer, it, vec![]));
         let decision = decide(&self.campaign, &self.policy, &plan, &self.records);
-        let details = Details {
-            lanes: Default::default(),
-            history: vec![serde_json::from_str(r#"{"process":0,"type":"ok","f":"read"}"#).unwrap()],
-            logs: [("n1".into(), "started\n".into())].into(),
-            timeline: vec![(VirtualTime::ZERO, "boot".into())],
-        };
         let evidence = Evidence {
             campaign: &self.campaign,
             policy: &self.policy,
@@ -125,7 +126,11 @@ impl Fixture {
             records: &self.records,
             decision: &decision,
             account: &Account {
-                details: self.records.iter().map(|record| (record.slot, details.clone())).collect(),
+                details: decision
+                    .examples()
+                    .into_iter()
+                    .map(|slot| (slot, self.details.clone()))
+                    .collect(),
                 ..Account::default()
             },
         };
@@ -218,12 +223,39 @@ fn a_finding_comes_with_its_scenario_and_the_page_shows_text_as_text() {
     assert_eq!(file.expected.unwrap().broken, ["linearizable"]);
 
     let page = fs::read_to_string(fixture.bundle().join(REPORT)).unwrap();
-    assert!(page.starts_with("<!doctype html>") && !page.contains("<script>"), "{page}");
+    assert!(page.starts_with("<!doctype html>") && page.matches("<script>").count() == 1);
     for said in
-        ["kv: block", "&lt;script&gt;", "Hazards", "ratio=9.5", "estimate-5", "self-attested"]
+        ["kv: block", "&lt;script&gt;", "Hazard 2", "ratio=9.5", "estimate-5", "self-attested"]
     {
         assert!(page.contains(said), "{said}: {page}");
     }
+}
+
+#[test]
+fn the_page_of_ten_thousand_noisy_scenarios_stays_under_five_megabytes() {
+    let mut fixture = Fixture::shipping();
+    let budget = faultgate_policies::Budget { estimate: Some(10_000), ..Default::default() };
+    fixture.plan = plan(&fixture.campaign, &fixture.policy, fixture.seed, budget).unwrap();
+    fixture.records = fixture.plan.iter().map(clean_record).collect();
+    for (index, Record { facts, .. }) in fixture.records.iter_mut().enumerate() {
+        facts.convergence = Some(VirtualTime::from_millis(index as u64));
+        let (symptom, detail) = (format!("symptom {}", index % 10), HOSTILE.into());
+        let broken = Break { symptom, detail, events: vec![0, 2_000], also: vec![] };
+        facts
+            .invariants
+            .extend((index < 100).then(|| ("linearizable".into(), Outcome::Broken(broken))));
+    }
+    let event = |line: usize| {
+        let (process, kind) = (line / 2 % 5, ["invoke", "ok"][line % 2]);
+        let event = serde_json::json!({ "process": process, "type": kind, "f": "<".repeat(99), "at": "1s" });
+        serde_json::from_value(event).unwrap()
+    };
+    fixture.details.history = (0..4_000).map(event).collect();
+    fixture.details.logs.insert("n1".into(), format!("1.5 {}\n", "<".repeat(500)).repeat(1_000));
+    fixture.write();
+    let page = fs::read_to_string(fixture.bundle().join(REPORT)).unwrap();
+    assert!(page.contains("Finding 10") && page.contains("nearest to the faults"));
+    assert!(page.len() < 5_000_000, "{}", page.len());
 }
 
 #[test]
@@ -231,7 +263,7 @@ fn a_change_to_any_file_is_named() {
     let fixture = Fixture::blocking();
     fixture.write();
     let files = directory::listed(&fixture.verify().unwrap().predicate);
-    assert_eq!(files.len(), 4 + 3 * 4 + 5, "{files:?}");
+    assert_eq!(files.len(), 5 + 3 * 5 + 5, "{files:?}");
     for name in files.keys().map(String::as_str).chain([ENVELOPE]) {
         let path = fixture.bundle().join(name);
         let bytes = fs::read(&path).unwrap();

@@ -187,8 +187,13 @@ fn clients(operations: &[Operation], scale: Scale) -> impl Iterator<Item = Lane>
             EventKind::Fail => ("fail", String::new()),
             _ => ("info", String::new()),
         };
-        let bar = scale.bar(kind, (it.from, it.to), format!("{:.48}", it.text), &label);
-        lanes.entry(it.client).or_default().push(bar);
+        let mut bar = scale.bar(kind, (it.from, it.to), format!("{:.48}", it.text), &label);
+        let bars = lanes.entry(it.client).or_default();
+        let covered = |other: &&mut Bar| !other.label.is_empty() && bar.left - other.left < 2.0;
+        if let Some(earlier) = bars.iter_mut().rfind(covered).filter(|_| !label.is_empty()) {
+            bar.label = format!("{}, {label}", std::mem::take(&mut earlier.label));
+        }
+        bars.push(bar);
     }
     let lane = |(client, bars)| Lane { name: format!("client {client}"), kind: "client", bars };
     lanes.into_iter().map(lane)

@@ -9,9 +9,20 @@ use crate::origin::{ETCD, NO_FSYNC, with_bug};
 use crate::systems::{KV, Project};
 
 #[test]
-fn two_runners_turn_a_pull_request_without_fsync_red_and_its_fix_green() {
+fn two_runners_turn_a_pull_request_red_and_its_fix_green() {
+    red_then_green(kv(), &with_bug("stale-read"), 29);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn long_two_runners_turn_etcd_without_fsync_red_and_its_fix_green() {
     let world = Project::new(ETCD);
     world.make_origin();
+    red_then_green(world, NO_FSYNC, 11);
+}
+
+/// `change` is a script that puts a bug on that line of the campaign file.
+fn red_then_green(world: Project, change: &str, line: u32) {
     let site = Site::app(
         &world,
         "jobs = 0\nlimits.progress = '1s'",
@@ -23,7 +34,7 @@ fn two_runners_turn_a_pull_request_without_fsync_red_and_its_fix_green() {
         ["one", "two"].map(|name| gate.runner(&world, name, &gate.token(name, &["runner"], "*")));
     site.hub.concludes(&main, 1, "success");
 
-    let commit = site.pull(1, NO_FSYNC);
+    let commit = site.pull(1, change);
     let red = site
         .hub
         .concludes(&commit, 1, "failure")
@@ -37,7 +48,7 @@ fn two_runners_turn_a_pull_request_without_fsync_red_and_its_fix_green() {
     assert!(red.0["updates"].to_string().contains("scenarios have run"));
     assert_eq!(
         (&red.0["annotations"][0]["path"], &red.0["annotations"][0]["start_line"]),
-        (&json!("faultgate.toml"), &json!(11))
+        (&json!("faultgate.toml"), &json!(line))
     );
     let (summary, bin) =
         (red.summary(), Path::new(env!("CARGO_BIN_EXE_faultgate")).parent().unwrap());

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod github;
 mod kubernetes;
+mod pages;
 mod resilience;
 
 use std::fs::File;
@@ -50,7 +51,7 @@ impl Drop for Process {
 }
 
 #[track_caller]
-fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(found) = look() {
@@ -62,7 +63,7 @@ fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 }
 
 /// The status, and the body as JSON or else as a string.
-fn http(method: &str, url: &str, more: &[&str]) -> (u16, Value) {
+pub fn http(method: &str, url: &str, more: &[&str]) -> (u16, Value) {
     let mut curl = Command::new("curl");
     let ran = run(curl
         .args(["-sg", "--noproxy", "*", "-w", "%{http_code}", "-X", method, url])

@@ -1,0 +1,60 @@
+//! What helps a person with a finding: its report, stopping its replay, and the shipped suites.
+
+use std::fs;
+use std::path::Path;
+
+use crate::systems::{KV, Project};
+
+#[test]
+fn a_report_comes_again_from_its_bundle_and_a_replay_stops_where_it_is_told() {
+    let project = Project::with_programs(KV);
+    let ran = project
+        .run("--set sync=false --profile blackouts --shrink 0 --fail-fast --pack out.tar.gz");
+    let scenario = ran.exits(1).json()["findings"][0]["scenario"].take();
+    project.faultgate("report out.tar.gz").exits(0).says("the verdict is block");
+    assert_eq!(project.read("report.html"), project.read("faultgate-out/report.html"));
+    assert!(project.read("report.html").contains("blackout on every node"));
+    project.faultgate("report faultgate-out --out faultgate-out/new.html").exits(2);
+
+    let stop = |at: &str| {
+        let args = format!("replay --json {} --until {at}", scenario.as_str().unwrap());
+        let ran = project.faultgate(&args).exits(0).json();
+        let history = Path::new(ran["logs"].as_str().unwrap()).join("history.jsonl");
+        let files = fs::read_dir(Path::new(ran["data"].as_str().unwrap()).join("n1")).unwrap();
+        let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+        (ran["stopped_at"].as_f64().unwrap(), fs::read_to_string(history).unwrap(), bytes)
+    };
+    let (early, late) = (stop("1500ms"), stop("1h"));
+    assert!(early.0 == 1.5 && (3.0..60.0).contains(&late.0), "{early:?} {late:?}");
+    assert!(late.1.starts_with(&early.1) && early.1.len() < late.1.len());
+    assert!(late.2 > 0);
+
+    project.write("faultgate-out/records.jsonl", "");
+    project
+        .faultgate("report faultgate-out --out other.html")
+        .exits(1)
+        .says("records.jsonl was changed");
+    assert!(!project.path("other.html").exists());
+}
+
+#[test]
+fn each_target_has_a_suite_that_joins_a_corpus_once() {
+    let (project, root) = (Project::new(""), Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    for target in fs::read_dir(root.join("runner/targets")).unwrap() {
+        let name = target.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
+        let size = fs::read_dir(root.join("corpus/suites").join(&name)).unwrap().count();
+        for added in [size, 0] {
+            let ran = project.faultgate(&format!("corpus suite {name} --json")).exits(0).json();
+            assert_eq!(ran["entries"].as_array().unwrap().len(), added, "{name}");
+        }
+    }
+    project.faultgate("corpus suite ectd").exits(2).says("did you mean `etcd`");
+}
+
+#[test]
+fn bash_completes_a_command() {
+    let project = Project::new("");
+    project.write("completions", &project.faultgate("completions bash").exits(0).stdout);
+    let script = "source completions; COMP_WORDS=(faultgate shr); COMP_CWORD=1; _faultgate faultgate shr faultgate; echo $COMPREPLY";
+    assert_eq!(project.shell(&format!("bash -c '{script}'")).stdout, "shrink\n");
+}
