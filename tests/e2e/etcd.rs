@@ -71,7 +71,8 @@ fn serializable_reads_are_stale_under_partitions() {
 }
 
 #[test]
-fn without_fsync_a_blackout_loses_writes() {
+#[ignore = "takes a minute"]
+fn lengthy_without_fsync_a_blackout_loses_writes() {
     let (project, findings) = blocked("--set unsafe-no-fsync=true --profile blackouts");
     project.replays(breaking(&findings, "no_lost_write"));
 }

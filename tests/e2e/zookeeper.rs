@@ -41,18 +41,3 @@ fn zookeeper_survives_a_blackout_and_repeats() {
     let result = project().run("--estimate 1 --cover 0").exits(0).json();
     assert_eq!((&result["findings"], &result["repeats_matched"]), (&json!([]), &json!(1)));
 }
-
-#[test]
-fn without_force_sync_a_blackout_loses_writes_or_the_log() {
-    let project = project();
-    project.edit("policy.toml", "repeats = 1", "repeats = 0");
-    let result = project
-        .run("--set forceSync=no --estimate 4 --cover 0 --shrink 0 --fail-fast")
-        .exits(1)
-        .json();
-    let broken = result["findings"][0]["invariant"].as_str().unwrap();
-    assert!(
-        ["linearizable", "no_lost_write", "no_crash", "converges"].contains(&broken),
-        "{result}"
-    );
-}

@@ -24,6 +24,7 @@ pub struct Chart {
 struct Line {
     name: String,
     path: String,
+    end: String,
     /// For those who cannot see it.
     summary: String,
 }
@@ -50,6 +51,7 @@ impl Chart {
             Line {
                 name: name.clone(),
                 path: places.join(" "),
+                end: places[places.len() - 1].clone(),
                 summary: format!("from {} to {}", amount(first.1), amount(last.1)),
             }
         };

@@ -15,7 +15,7 @@ fn two_runners_turn_a_pull_request_red_and_its_fix_green() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn long_two_runners_turn_etcd_without_fsync_red_and_its_fix_green() {
+fn lengthy_two_runners_turn_etcd_without_fsync_red_and_its_fix_green() {
     let world = Project::new(ETCD);
     world.make_origin();
     red_then_green(world, NO_FSYNC, 11);
