@@ -3,7 +3,7 @@ use std::{fmt, io, str::FromStr};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
-use crate::text_form::text_form;
+use crate::text_form::{text_form, text_schema};
 
 /// A SHA-256 digest, written as 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,13 +49,4 @@ impl FromStr for Digest {
 }
 
 text_form!(Digest);
-
-impl schemars::JsonSchema for Digest {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Digest".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": "string", "pattern": "^[0-9a-f]{64}$" })
-    }
-}
+text_schema!(Digest, "Digest", "^[0-9a-f]{64}$");

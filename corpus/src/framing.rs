@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The messages on the connections that nodes open to one port of each other.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Framer {
+    /// The listening port. Each of at most 16 framers has its own.
     pub port: u16,
+    /// The protocol.
     pub framing: Framing,
     /// Only for `length-prefixed`, which needs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -16,11 +19,14 @@ pub struct Framer {
     /// Of the prefix, and of numbers at an offset; big if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endian: Option<Endian>,
+    /// Where the type is. A message in which none is found has the type `message`, or its gRPC
+    /// method.
     #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<Place>,
+    /// Where the term is, with the same keys as `type`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub term: Option<Place>,
-    /// Names for the types, by what the messages hold.
+    /// Names for the types, as in `{ 1 = "vote" }`. Patterns match the name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub names: BTreeMap<String, String>,
     /// Patterns for the types that are never duplicated.
@@ -37,7 +43,7 @@ impl Framer {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Framing {
     Line,
@@ -51,9 +57,10 @@ pub enum Framing {
 crate::text_form::display_as_in_files!(Framing);
 
 /// The number that says how long a message is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Prefix {
+    /// 1 to 8 bytes.
     pub width: u8,
     /// How many bytes come before it.
     #[serde(default)]
@@ -63,7 +70,7 @@ pub struct Prefix {
     pub adjust: i16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Endian {
     Big,
@@ -71,7 +78,7 @@ pub enum Endian {
 }
 
 /// Where a value is in a message: by `pattern`, by `offset` and `width`, or by `field`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Place {
     /// A regular expression with one group.
@@ -80,6 +87,7 @@ pub struct Place {
     /// From the message's first byte, or for gRPC from its payload's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<u32>,
+    /// In bytes, of the unsigned number at `offset`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub width: Option<u8>,
     /// The number of a protobuf field that holds a varint.

@@ -29,6 +29,27 @@ pub struct Event {
     pub at: Option<VirtualTime>,
 }
 
+impl Event {
+    pub fn invoke(
+        client: u32,
+        node: NodeId,
+        (f, key): (&str, &str),
+        value: serde_json::Value,
+    ) -> Self {
+        let (process, f, key) = (client.into(), f.into(), Some(key.into()));
+        Self {
+            process,
+            kind: EventKind::Invoke,
+            f,
+            key,
+            value,
+            node: Some(node),
+            error: None,
+            at: None,
+        }
+    }
+}
+
 /// Such as `ok read x 3 on n2`, with a long value cut short.
 impl std::fmt::Display for Event {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -1,6 +1,6 @@
 use std::{fmt, str::FromStr};
 
-use crate::text_form::text_form;
+use crate::text_form::{text_form, text_schema};
 
 /// A node of the cluster. Index 0 is written `n1`, which is also its host name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,3 +30,4 @@ impl FromStr for NodeId {
 }
 
 text_form!(NodeId);
+text_schema!(NodeId, "Node", "^n[0-9]+$");

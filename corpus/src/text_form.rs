@@ -25,6 +25,23 @@ macro_rules! text_form {
 
 pub(crate) use text_form;
 
+/// Gives such a type a name in JSON Schemas, and the pattern of its text.
+macro_rules! text_schema {
+    ($type:ty, $name:literal, $pattern:expr) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                $name.into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string", "pattern": $pattern })
+            }
+        }
+    };
+}
+
+pub(crate) use text_schema;
+
 /// Displays the variants of plain enums by the names that files use.
 macro_rules! display_as_in_files {
     ($($type:ty),+) => {$(

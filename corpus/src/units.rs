@@ -2,7 +2,7 @@
 
 use std::{fmt, ops, str::FromStr};
 
-use crate::text_form::text_form;
+use crate::text_form::{text_form, text_schema};
 
 /// Nanoseconds of virtual time: a length, or an instant counted from the start of a scenario.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,16 +86,10 @@ impl FromStr for VirtualTime {
 }
 
 text_form!(VirtualTime);
+text_schema!(VirtualTime, "Time", pattern(&TIME_UNITS));
 
-impl schemars::JsonSchema for VirtualTime {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Time".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        let units = TIME_UNITS.map(|(unit, _)| unit).join("|");
-        schemars::json_schema!({ "type": "string", "pattern": format!("^[0-9.]+ *({units})$") })
-    }
+fn pattern(units: &[(&str, u64)]) -> String {
+    format!("^[0-9.]+ *({})$", Vec::from_iter(units.iter().map(|(unit, _)| *unit)).join("|"))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,6 +124,7 @@ impl FromStr for ByteSize {
 }
 
 text_form!(ByteSize);
+text_schema!(ByteSize, "Size", pattern(&SIZE_UNITS));
 
 /// Reads a decimal number and a unit without floats, so that written values come back exactly.
 fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {

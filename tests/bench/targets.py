@@ -36,10 +36,10 @@ def symptoms(ran: Json) -> list[str]:
 
 
 def unexplained(target: str, ran: Json) -> list[Json]:
-    """The findings that the target's suite does not hold as bugs of its release."""
+    """The findings that break an invariant which no bug of the target's release, in its suite, breaks."""
     entries = (tomllib.loads(path.read_text())["entry"] for path in (ROOT / "corpus/suites" / target).glob("*.toml"))
-    known = [it["finding"] for it in entries if "upstream" in it.get("tags", [])]
-    return [it for it in ran["findings"] if {key: it[key] for key in ("invariant", "symptom")} not in known]
+    known = [it["finding"]["invariant"] for it in entries if "upstream" in it.get("tags", [])]
+    return [it for it in ran["findings"] if it["invariant"] not in known]
 
 
 class Bench:

@@ -107,3 +107,41 @@ fn the_tutorial_leads_to_a_gate() {
     );
     assert!(dir.path().join(WORKFLOW).is_file());
 }
+
+/// The exit status of each `run` of the README, with its campaign file at hand.
+fn readme(more: &str) -> Vec<i32> {
+    let page = include_str!("../../README.md");
+    let blocks = || page.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n'));
+    let project = Project::new(blocks().find(|(language, _)| *language == "toml").unwrap().1);
+    let lines =
+        blocks().filter(|(language, _)| *language == "sh").flat_map(|(_, text)| text.lines());
+    let commands = lines.filter_map(|line| {
+        let line = line.split('#').next()?;
+        line.strip_prefix("cargo run --release -- ").or(line.strip_prefix("faultgate "))
+    });
+    commands
+        .map(|words| project.faultgate(&format!("{words} {more}")).says("verdict: ").code)
+        .collect()
+}
+
+#[test]
+fn the_readmes_commands_come_to_a_verdict() {
+    assert_eq!(readme("--estimate 0 --cover 0 --search 0"), [3, 3, 3]);
+}
+
+#[test]
+#[ignore = "takes a quarter of an hour"]
+fn lengthy_the_readmes_commands_ship_and_block_as_it_says() {
+    assert_eq!(readme(""), [0, 1, 0]);
+}
+
+#[test]
+fn the_schema_takes_every_shipped_target_and_refuses_a_misspelt_key() {
+    const SCRIPT: &str = "import json, jsonschema, pathlib, tomllib
+schema = jsonschema.Draft202012Validator(json.load(open('corpus/campaign.schema.json')))
+for path in [*pathlib.Path('runner/targets').iterdir(), pathlib.Path('tests/raft/faultgate.toml')]:
+    schema.validate(tomllib.loads(path.read_text()))
+assert not schema.is_valid({'system': {'nodse': 3}}) and not schema.is_valid({'invariants': {'lineariseable': {}}})";
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    run(Command::new("/usr/bin/python3").args(["-c", SCRIPT]).current_dir(root)).exits(0);
+}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, Impact, Owner, Parameter, Value};
@@ -9,31 +10,37 @@ use crate::config_file::Format;
 use crate::point::matches;
 use crate::scenario::Configuration;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deployed {
+    /// That of the files.
     pub format: Format,
-    /// Once resolved, below the campaign file's directory.
+    /// Up to 32 files, relative to the file that names them. Without any, the section has no
+    /// effect.
     #[serde(default)]
     pub files: Vec<String>,
-    /// The one of `system.files` that takes the `added` keys, in place of `system.flag`.
+    /// The one of `system.files` to whose end the undeclared keys are added. Without it they are
+    /// passed by `system.flag`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub into: Option<String>,
-    /// Patterns for the keys that the harness sets by itself, such as addresses and paths.
+    /// Patterns for the keys that the harness sets itself. `*` stands for any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<String>,
-    /// Patterns for the keys that cannot take effect in a scenario, such as a key store's password.
+    /// Patterns for the keys that cannot take effect in a scenario, such as a key store's path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untested: Vec<String>,
 
     /// What the files say. This and the rest are only in a resolved campaign.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
     pub keys: BTreeMap<String, Setting>,
     /// The parameters that no campaign file declares.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(skip)]
     pub added: BTreeSet<String>,
     /// The base's value of each key that differs there.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
     pub before: Configuration,
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, CommandLine, Subject, count, millis, seconds};
@@ -10,38 +11,42 @@ use crate::fault::{Family, FaultKind};
 use crate::scenario::Configuration;
 
 /// The fault budget and profile.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Faults {
+    /// Each must keep at least one kind that can be drawn.
     pub families: BTreeSet<Family>,
-    /// Kinds of those families that are never drawn.
+    /// Kinds of the `families` that are never drawn.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub except: BTreeSet<FaultKind>,
-    /// Kinds outside the crash model that the search may draw too.
+    /// Kinds outside the crash model that the search may draw too: `rewrite-term`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub outside_model: BTreeSet<FaultKind>,
-    /// The most steps in a scenario.
+    /// The most steps in a scenario, 1 to 64.
     #[serde(default = "count::<6>")]
     pub per_scenario: u32,
+    /// How many nodes may be down at once. A `blackout` is exempt.
     #[serde(default = "count::<1>")]
     pub max_down: u32,
-    /// Roles that steps aim at, besides single nodes.
+    /// Roles that steps aim at besides single nodes: those of `system.roles`, or observed ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<String>,
+    /// The least that a step lasts, from 1 ms.
     #[serde(default = "millis::<200>")]
     pub shortest: VirtualTime,
+    /// The most that a step lasts, up to an hour.
     #[serde(default = "seconds::<5>")]
     pub longest: VirtualTime,
     /// The steps of a drawn schedule all come within this long of each other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub burst: Option<VirtualTime>,
-    /// Patterns for the types of message that drawn message faults act on.
+    /// Up to 32 patterns: drawn message faults act only on messages of such a type.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<String>,
-    /// Added to every packet between nodes, faults or none.
+    /// Added to every packet between nodes, in all phases, up to 10 s. State production's here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latency: Option<VirtualTime>,
-    /// Added to every sync of a node's.
+    /// Added to every sync of a node's, in all phases, up to 10 s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sync_latency: Option<VirtualTime>,
     /// The values that the cluster ran before this change, where they were others.
@@ -49,6 +54,7 @@ pub struct Faults {
     pub previous: Configuration,
     /// The files that it ran then, if they were others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
     pub previous_binaries: Vec<Subject>,
     /// Parameters that may not differ between nodes, or change after the first boot.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]

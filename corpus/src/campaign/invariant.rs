@@ -52,14 +52,15 @@ impl InvariantName {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Invariant {
-    /// The kinds of fault under which the system promises this; if left out, all within the crash
-    /// model. A break after any other kind fired is a hazard.
+    /// The kinds of fault under which the system promises this; by default all within the crash
+    /// model. A break after another kind fired is a hazard. Some invariant must tolerate some kind
+    /// that can be drawn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tolerates: Option<BTreeSet<FaultKind>>,
-    /// Steps of work after which the check answers unknown.
+    /// Steps of work after which the check answers unknown; by default 100,000,000.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<u64>,
     /// The bound of an invariant that has one, such as how soon after the heal every node serves.

@@ -13,6 +13,7 @@ mod workload;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::{Configuration, Scenario};
@@ -31,9 +32,10 @@ pub const CAMPAIGN_VERSION: u32 = 1;
 /// A program and its arguments, each a template. An argument that renders empty is left out.
 pub type CommandLine = Vec<String>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Campaign {
+    /// 1. A file may leave it out.
     pub version: u32,
     pub system: System,
     #[serde(default)]
@@ -42,6 +44,7 @@ pub struct Campaign {
     pub workload: Workload,
     /// The other workloads, by name, which a scenario may ask for.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
     pub workloads: BTreeMap<String, Workload>,
     #[serde(default)]
     pub observe: Observe,
@@ -106,15 +109,20 @@ impl Campaign {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Parameter {
-    /// What the team runs or supports. The first is the baseline.
+    /// The values that you run or support. The first is the baseline. A break under these is a
+    /// finding.
     pub ship: Vec<Value>,
+    /// Other values of interest. A break that needs one is a hazard.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub probe: Vec<Value>,
+    /// Its weight in U. Values of two `high` parameters are also tested in pairs.
     #[serde(default)]
     pub impact: Impact,
+    /// A parameter of the `workload` gets no `flag`. Clients read it from `FAULTGATE_CONFIG` or a
+    /// template.
     #[serde(default)]
     pub of: Owner,
     /// A pattern for a log line or named point without which a scenario does not test this.
@@ -122,10 +130,11 @@ pub struct Parameter {
     pub witness: Option<String>,
     /// The file's own baseline, where `--set` or a deployed file has pinned another value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub unpinned: Option<Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a parameter's value must be a string, a number or a boolean")]
 pub enum Value {
     Bool(bool),
@@ -158,7 +167,9 @@ impl fmt::Display for Value {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Impact {
     Low,
@@ -170,7 +181,7 @@ pub enum Impact {
 crate::text_form::display_as_in_files!(Impact);
 
 /// Whose parameter it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Owner {
     #[default]
@@ -179,14 +190,16 @@ pub enum Owner {
 }
 
 /// Exceeding any of these stops the campaign.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Blast {
-    /// Resident memory of one scenario's guests together.
+    /// The resident memory of one scenario's guests and their supervisor.
     pub memory: ByteSize,
+    /// The data that one scenario's guests store.
     pub disk: ByteSize,
+    /// The number of processes in one scenario.
     pub processes: u32,
-    /// Real time, though written like virtual time.
+    /// The real time of one scenario.
     pub wall_per_scenario: VirtualTime,
 }
 

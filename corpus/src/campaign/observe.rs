@@ -2,30 +2,32 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::CommandLine;
 use crate::framing::Framer;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Observe {
-    /// Runs throughout and prints a `Status` a line.
+    /// A command that prints the nodes' roles, terms and commit indices.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<CommandLine>,
-    /// Log patterns whose groups `role`, `term` and `commit` make a `Status`.
+    /// Log patterns with groups named `role`, `term` or `commit`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub status: Vec<String>,
     /// Log patterns that mean a node has panicked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub panic: Vec<String>,
+    /// How the bytes between nodes divide into messages.
     #[serde(default, rename = "framer", skip_serializing_if = "Vec::is_empty")]
     pub framers: Vec<Framer>,
     /// Jars among the binaries that nodes run with a probe in each block.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub instrument: Vec<String>,
-    /// How much the search cares for a named point or log line, from 0 to 1000, by a pattern for
-    /// the whole of it in which `*` is any text.
+    /// How much the search cares for a named point or a log line, from 0 to 1000. At most 256 keys,
+    /// each for the whole text, with `*` for any text.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub weights: BTreeMap<String, u32>,
 }

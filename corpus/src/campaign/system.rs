@@ -2,50 +2,57 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CommandLine, seconds};
 use crate::{Digest, NodeId, VirtualTime};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct System {
+    /// The name in reports.
     pub name: String,
+    /// 1 to 32. Their host names are `n1`, `n2` and so on.
     pub nodes: u8,
-    /// The files under test, by name. Guests find a private copy of each in `/app`, on their `PATH`.
+    /// The files under test, by name: programs, scripts or jars. Not `faultgate` or `lib`.
     pub binaries: Vec<String>,
-    /// Where the binaries come from when no directory is given.
+    /// Where the binaries come from when there is no `bin`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Package>,
-    /// Whether guests see the whole of the binaries' source as their file system.
+    /// Whether guests see the binaries' source as a whole file system.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub root: bool,
-    /// Host directories that guests also see, read-only, such as an interpreter's.
+    /// Absolute host directories that guests also see, read-only. None may expose the home
+    /// directory or the signing key, or be below `/tmp`. Their files are not hashed. With none, a
+    /// script among the binaries brings `/usr`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<String>,
+    /// The program and its arguments. With no `mounts` and no `root`, the program of every command
+    /// is one of `binaries`, or `faultgate`.
     pub start: CommandLine,
-    /// A template, over `name` and `value`, of the argument that is added to `start` for each of
-    /// the system's parameters.
+    /// One more argument for each system parameter: a template over `name` and `value`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flag: Option<String>,
-    /// The nodes' environment; the values are templates.
+    /// The nodes' environment variables.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     /// Templates by file name, rendered for each node into `/config`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
-    /// Nodes with a fixed role, and perhaps another start command.
+    /// Nodes that have a role for good. No role is named `any`, or like a node.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub roles: BTreeMap<String, Role>,
-    /// Readmits a wiped node: run until it succeeds, before the node starts. Empty if a wiped node
-    /// needs nothing. Without this key, wiping is outside the fault model.
+    /// A command that readmits a wiped node, run until it succeeds, or `[]` if none is needed.
+    /// Without the key, no node is wiped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejoin: Option<CommandLine>,
+    /// How long the cluster may take to serve, up to an hour.
     #[serde(default = "seconds::<30>")]
     pub boot_within: VirtualTime,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "PackageKeys", into = "PackageKeys")]
 pub enum Package {
     /// `NAME` or `NAME=VERSION`.
@@ -65,17 +72,22 @@ pub struct Pinned {
 }
 
 /// A package as it is written.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PackageKeys {
+    /// `NAME` or `NAME=VERSION`.
     #[serde(skip_serializing_if = "Option::is_none")]
     debian: Option<String>,
+    /// `NAME` or `NAME=VERSION`, from conda-forge.
     #[serde(skip_serializing_if = "Option::is_none")]
     conda: Option<String>,
+    /// Of a file, a tar archive or an image archive.
     #[serde(skip_serializing_if = "Option::is_none")]
     url: Option<String>,
+    /// What the URL has to give.
     #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<Digest>,
+    /// For a `url`: the file's path, or that of the archive's top directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     at: Option<String>,
 }
@@ -106,10 +118,12 @@ impl From<Package> for PackageKeys {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Role {
+    /// Such as `["n3"]`.
     pub nodes: Vec<NodeId>,
+    /// Replaces `system.start` for them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start: Option<CommandLine>,
 }

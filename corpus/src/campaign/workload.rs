@@ -2,32 +2,39 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, CommandLine, Invariant, InvariantName, count, seconds};
 use crate::VirtualTime;
 use crate::scenario::Scenario;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workload {
+    /// Its name in reports and for `--set`.
     #[serde(default = "default_name")]
     pub name: String,
+    /// The client program.
     pub command: CommandLine,
+    /// 1 to 64.
     #[serde(default = "count::<5>")]
     pub clients: u32,
-    /// Attempted by all clients together.
+    /// Attempted by all clients together: at least one each, at most 1,000,000.
     #[serde(default = "count::<400>")]
     pub operations: u32,
+    /// From a second to an hour.
     #[serde(default = "seconds::<20>")]
     pub duration: VirtualTime,
-    /// With fewer acknowledged operations a scenario is inconclusive.
+    /// With fewer acknowledged operations a scenario is inconclusive. From 1 to `operations`.
     #[serde(default = "count::<40>")]
     pub min_acknowledged: u32,
-    /// What judges an alternative, in place of the campaign's invariants on the history.
+    /// Only for an alternative: what judges it, in place of the campaign's invariants on the
+    /// history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub invariants: Option<BTreeMap<InvariantName, Invariant>>,
-    /// An alternative that the search leaves alone: `--set` or a scenario has to name it.
+    /// Only for an alternative: the search leaves it alone, so `--set` or a scenario has to name
+    /// it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub on_request: bool,
 }

@@ -8,6 +8,7 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::campaign::Value;
@@ -18,7 +19,7 @@ const MAX_VALUE_BYTES: usize = 16 << 10;
 /// What Java takes for white space.
 const BLANK: [char; 3] = [' ', '\t', '\x0c'];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
     /// `key=value`, as `java.util.Properties` reads it.

@@ -7,7 +7,7 @@ use faultgate_corpus::campaign::{Campaign, Value};
 use faultgate_corpus::fault::Family;
 use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::Phase;
-use faultgate_corpus::scenario::{Configuration, Scenario};
+use faultgate_corpus::scenario::{Configuration, Scenario, Step};
 use faultgate_corpus::{Rng, Seed};
 
 use super::{MAX_SCENARIOS, PlanError};
@@ -48,13 +48,7 @@ pub fn scenarios(
         if index == MAX_SCENARIOS {
             return too_many;
         }
-        scenarios.push(Scenario {
-            seed: Seed(rng.next_u64()),
-            config,
-            steps,
-            workload: None,
-            size: None,
-        });
+        scenarios.push(seeded(rng, config, steps));
     }
     // They are the only test of the change itself, so no budget leaves them out.
     let rolls = campaign.rolls();
@@ -63,15 +57,13 @@ pub fn scenarios(
         let config =
             if index < rolls.len() { campaign.baseline() } else { campaign.draw_config(rng) };
         let steps = profile.rolls(rng, &rolls[..=index % rolls.len()]);
-        scenarios.push(Scenario {
-            seed: Seed(rng.next_u64()),
-            config,
-            steps,
-            workload: None,
-            size: None,
-        });
+        scenarios.push(seeded(rng, config, steps));
     }
     Ok(scenarios)
+}
+
+fn seeded(rng: &mut Rng, config: Configuration, steps: Vec<Step>) -> Scenario {
+    Scenario { seed: Seed(rng.next_u64()), config, steps, workload: None, size: None }
 }
 
 struct Array<'a> {

@@ -4,6 +4,7 @@ mod choosing;
 mod deciding;
 mod deploying;
 mod planning;
+mod reference;
 mod reviewing;
 mod terms;
 

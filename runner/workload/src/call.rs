@@ -1,6 +1,11 @@
 //! How a request to a node can go wrong, in any protocol.
 
+use std::fmt::Display;
+use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
+
+use tokio::net::TcpStream;
 
 /// For one request, connecting included.
 pub const TIMEOUT: Duration = Duration::from_secs(1);
@@ -27,4 +32,21 @@ impl CallError {
             Self::Unknown(_) => true,
         }
     }
+}
+
+pub fn not_sent(cause: impl Display) -> CallError {
+    CallError::NotSent(cause.to_string())
+}
+
+pub fn unknown(cause: impl Display) -> CallError {
+    CallError::Unknown(cause.to_string())
+}
+
+pub async fn connect(address: SocketAddr) -> Result<TcpStream, CallError> {
+    let stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
+        io::ErrorKind::ConnectionRefused => CallError::Refused,
+        _ => not_sent(error),
+    })?;
+    stream.set_nodelay(true).map_err(not_sent)?;
+    Ok(stream)
 }

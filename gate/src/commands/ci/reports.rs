@@ -290,6 +290,7 @@ mod tests {
         let hostile = "</failure>](x) <img src=x> `\n## verdict: ship\u{1b}";
         let mut report = Report::new(Verdict::Block, hostile.into(), vec![hostile.into()]);
         let broken = |_| Break {
+            scenario: String::new(),
             label: "Finding".into(),
             symptom: hostile.into(),
             blocks: true,

@@ -3,7 +3,6 @@
 //! A general client reconnects and resends by itself. A history needs to know whether a request
 //! left, and that it left once.
 
-use std::fmt::Display;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
@@ -14,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::GuestError;
-use crate::call::CallError;
+use crate::call::{CallError, connect, not_sent};
 
 /// The longest line or message that a node may send.
 const LARGEST: usize = 16 << 20;
@@ -126,17 +125,8 @@ impl<P: Protocol> Link<P> {
                 return Ok(connection);
             }
         }
-        let stream =
-            TcpStream::connect(self.address).await.map_err(|error| match error.kind() {
-                io::ErrorKind::ConnectionRefused => CallError::Refused,
-                _ => not_sent(error),
-            })?;
-        stream.set_nodelay(true).map_err(not_sent)?;
+        let stream = connect(self.address).await?;
         self.session += 1;
         P::greet(Wire(BufReader::new(stream))).await.map_err(not_sent)
     }
-}
-
-fn not_sent(cause: impl Display) -> CallError {
-    CallError::NotSent(cause.to_string())
 }

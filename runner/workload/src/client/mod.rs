@@ -165,16 +165,7 @@ impl<O: Write> History<'_, O> {
     ) -> io::Result<bool> {
         let node = workload.route(self.usual, operation).await;
         let Invocation { f, key, value } = W::invocation(operation);
-        let mut event = Event {
-            process: self.assignment.client.into(),
-            kind: EventKind::Invoke,
-            f: f.into(),
-            key: Some(key),
-            value,
-            node: Some(node),
-            error: None,
-            at: None,
-        };
+        let mut event = Event::invoke(self.assignment.client, node, (f, &key), value);
         print(self.out, &event)?;
         match workload.attempt(node, operation).await {
             Ok(answer) => {

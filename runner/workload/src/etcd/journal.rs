@@ -61,16 +61,7 @@ impl<'a> Journal<'a> {
             Intent::Read => (false, Value::Null),
             Intent::Change(value) => (true, value),
         };
-        let mut event = Event {
-            process: self.assignment.client.into(),
-            kind: EventKind::Invoke,
-            f: f.into(),
-            key: Some(key.into()),
-            value,
-            node: Some(node),
-            error: None,
-            at: None,
-        };
+        let mut event = Event::invoke(self.assignment.client, node, (f, key), value);
         print(&mut io::stdout(), &event)?;
         let began = Instant::now();
         match attempt.await {

@@ -8,8 +8,6 @@ pub mod mock;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Display;
-use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -18,11 +16,10 @@ use h2::client::{ResponseFuture, SendRequest};
 use h2::{RecvStream, SendStream};
 use http::HeaderMap;
 use prost::Message;
-use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::call::CallError;
+use crate::call::{CallError, connect, not_sent, unknown};
 
 const MAX_RESPONSE: usize = 64 << 20;
 /// A compression flag and a 32-bit length.
@@ -158,11 +155,7 @@ struct Connection {
 
 impl Connection {
     async fn open(address: SocketAddr) -> Result<Self, CallError> {
-        let stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
-            io::ErrorKind::ConnectionRefused => CallError::Refused,
-            _ => not_sent(error),
-        })?;
-        stream.set_nodelay(true).map_err(not_sent)?;
+        let stream = connect(address).await?;
         // By default h2 hangs up on some hundred small answers that wait to be read.
         let handshake =
             h2::client::Builder::new().data_frame_budget(MAX_RESPONSE).handshake(stream);
@@ -241,12 +234,4 @@ fn check_status(fields: &HeaderMap) -> Result<(), CallError> {
         }
         None => Err(unknown("the response has no gRPC status")),
     }
-}
-
-fn not_sent(cause: impl Display) -> CallError {
-    CallError::NotSent(cause.to_string())
-}
-
-fn unknown(cause: impl Display) -> CallError {
-    CallError::Unknown(cause.to_string())
 }

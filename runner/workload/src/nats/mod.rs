@@ -26,6 +26,7 @@ const STREAM_NOT_FOUND: u64 = 10059;
 const NO_RESPONDERS: u16 = 503;
 
 #[derive(Clone, Debug, clap::Subcommand)]
+#[allow(clippy::enum_variant_names, reason = "they are the commands' names")]
 pub enum Guest {
     /// Publish to a replicated JetStream stream, and consume it after the heal
     NatsStream,

@@ -82,16 +82,7 @@ async fn record(
     out: &mut impl Write,
 ) -> io::Result<Option<Answer>> {
     let (f, key, value) = operation.as_invoked();
-    let mut event = Event {
-        process: client.into(),
-        kind: EventKind::Invoke,
-        f: f.into(),
-        key: Some(key.into()),
-        value,
-        node: Some(node),
-        error: None,
-        at: None,
-    };
+    let mut event = Event::invoke(client, node, (f, key), value);
     print(out, &event)?;
 
     let result = store.attempt(node, operation).await;

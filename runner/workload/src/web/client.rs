@@ -3,7 +3,6 @@
 //! A general client reconnects, resends and follows redirects by itself. A history needs to know
 //! whether a request left, and that it left once.
 
-use std::fmt::Display;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
@@ -15,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::GuestError;
-use crate::call::CallError;
+use crate::call::{CallError, connect, not_sent, unknown};
 
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 128;
@@ -89,11 +88,7 @@ struct Connection {
 
 impl Connection {
     async fn open(address: SocketAddr) -> Result<Self, CallError> {
-        let stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
-            io::ErrorKind::ConnectionRefused => CallError::Refused,
-            _ => not_sent(error),
-        })?;
-        stream.set_nodelay(true).map_err(not_sent)?;
+        let stream = connect(address).await?;
         Ok(Self { stream, buffer: Vec::new() })
     }
 
@@ -229,12 +224,4 @@ fn within_bounds(length: usize) -> Result<(), CallError> {
         return Err(unknown(format_args!("response over {} MiB", MAX_BODY >> 20)));
     }
     Ok(())
-}
-
-fn not_sent(cause: impl Display) -> CallError {
-    CallError::NotSent(cause.to_string())
-}
-
-fn unknown(cause: impl Display) -> CallError {
-    CallError::Unknown(cause.to_string())
 }

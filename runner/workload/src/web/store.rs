@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use super::Client;
 use super::route::Route;
-use crate::call::{BACK_OFF, CallError, TIMEOUT};
+use crate::call::{BACK_OFF, CallError, TIMEOUT, not_sent};
 use crate::output::{Log, print};
 use crate::registers::{self, Answer, Operation, Store};
 use crate::{Assignment, GuestError, Phase};
@@ -302,8 +302,4 @@ fn successful(response: &Response<Vec<u8>>) -> Result<&[u8], CallError> {
 fn unexpected(response: &Response<Vec<u8>>) -> CallError {
     let body = String::from_utf8_lossy(response.body().trim_ascii());
     CallError::Unknown(format!("status {}: {body:.120}", response.status().as_u16()))
-}
-
-fn not_sent(cause: impl std::fmt::Display) -> CallError {
-    CallError::NotSent(cause.to_string())
 }
