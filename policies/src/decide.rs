@@ -108,10 +108,12 @@ fn tests<'a>(campaign: &Campaign, drawn: &[FaultKind], conclusive: &[&Run<'a>]) 
 }
 
 fn test<'a>(run: &Run<'a>, drawn: &[FaultKind]) -> Test<'a> {
+    static NONE: BTreeSet<String> = BTreeSet::new();
     Test {
         config: &run.scenario.config,
         families: run.scenario.families_tested(&run.facts.fired, drawn).into_iter().collect(),
-        witnessed: &run.facts.witnessed,
+        // On another release it may have been another value's.
+        witnessed: if run.scenario.changes_release() { &NONE } else { &run.facts.witnessed },
     }
 }
 

@@ -82,6 +82,8 @@ impl Deployment {
             let fate = match carrier {
                 None if deployed.overrides(key) => Fate::Overridden,
                 None => Fate::Withheld,
+                // The campaign's baseline need not be what the system does without the key.
+                Some(_) if setting.is_none() && !value.is_unset() => Fate::Overridden,
                 Some(parameter) => {
                     let counts = |test: &&Test| {
                         test.config.get(key) == Some(&value)

@@ -5,6 +5,7 @@ use std::fmt;
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::entry::Signature;
+use faultgate_corpus::fault::FaultKind;
 use faultgate_corpus::record::{Facts, Phase, Record, Slot};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::search::Stopped;
@@ -189,7 +190,9 @@ impl<'a> Run<'a> {
         let invariants = campaign.invariants_of(self.scenario);
         let declared = invariants.iter().find(|(name, _)| name.to_string() == invariant);
         let tolerated = declared.and_then(|(_, invariant)| invariant.tolerates.as_ref());
-        let fired = self.facts.fired.iter().map(|fired| fired.kind);
+        // A change has to survive its own rollout and rollback, unless the campaign excepts them.
+        let is_own = |kind: &FaultKind| campaign.rolls().iter().any(|roll| roll.kind() == *kind);
+        let fired = self.facts.fired.iter().map(|fired| fired.kind).filter(|kind| !is_own(kind));
         let outside = fired
             .filter(|kind| tolerated.map_or(kind.is_outside_model(), |some| !some.contains(kind)))
             .map(|kind| match kind.is_outside_model() {

@@ -97,12 +97,15 @@ pub fn allowed_campaign(base: &Campaign, head: &Campaign) -> Campaign {
     // Beside deployed files these are the harness, and could keep a deployed value from the nodes.
     if base.deployed.is_none() {
         own.system.files.clone_from(&head.system.files);
+        let scripts = base.system.files.iter().filter(|(name, _)| is_start_script(base, name));
+        own.system.files.extend(scripts.map(|(name, text)| (name.clone(), text.clone())));
     }
     for (name, new) in &head.config {
         let allowed = base.config.get(name).map_or_else(|| new.clone(), |old| parameter(old, new));
         // Only the deployed files may move the baseline, or it would not be what is deployed.
         let moves = |old: &Parameter| old.ship.first() != allowed.ship.first();
-        if base.deployed.is_none() || !base.config.get(name).is_some_and(moves) {
+        if base.deployed.is_none() || !base.config.get(name).map_or(new.of == Owner::System, moves)
+        {
             own.config.insert(name.clone(), allowed);
         }
     }
@@ -122,6 +125,15 @@ pub fn allowed_campaign(base: &Campaign, head: &Campaign) -> Campaign {
     own.faults.except.retain(|kind| !was_drawn(kind));
     own.observe.panic = extended(&base.observe.panic, &head.observe.panic);
     own
+}
+
+/// Such a file is part of the start command.
+fn is_start_script(Campaign { system, .. }: &Campaign, name: &str) -> bool {
+    let starts = system.roles.values().flat_map(|role| &role.start).chain([&system.start]);
+    starts.flat_map(|words| words.windows(2)).any(|pair| {
+        let is_shell = matches!(pair[0].rsplit('/').next(), Some("sh" | "bash" | "dash"));
+        is_shell && pair[1].strip_prefix("/config/") == Some(name)
+    })
 }
 
 fn parameter(base: &Parameter, head: &Parameter) -> Parameter {

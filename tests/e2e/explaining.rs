@@ -45,7 +45,11 @@ fn each_target_has_a_suite_that_joins_a_corpus_once() {
         let size = fs::read_dir(root.join("corpus/suites").join(&name)).unwrap().count();
         for added in [size, 0] {
             let ran = project.faultgate(&format!("corpus suite {name} --json")).exits(0).json();
-            assert_eq!(ran["entries"].as_array().unwrap().len(), added, "{name}");
+            let entries = ran["entries"].as_array().unwrap();
+            assert!(
+                entries.len() == added && entries.iter().all(|it| it["kind"] == "seed"),
+                "{ran}"
+            );
         }
     }
     project.faultgate("corpus suite ectd").exits(2).says("did you mean `etcd`");

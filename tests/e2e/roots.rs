@@ -8,7 +8,7 @@ use faultgate_corpus::Digest;
 use serde_json::{Value, json};
 
 use crate::support::run;
-use crate::systems::{BIN, KV, Project};
+use crate::systems::{BIN, KV, Project, breaking};
 
 /// It fails unless the node sees the root, and nothing of this machine.
 const START: &str = "#!/bin/sh
@@ -55,6 +55,17 @@ fn pinned(project: &Project, name: &str, more: &str) -> String {
     let bytes = fs::read(project.path(name)).unwrap();
     let sha256 = Digest::of(&bytes);
     format!("{{ url = '{}', sha256 = '{sha256}'{more} }}", serve(bytes))
+}
+
+#[test]
+fn a_rollback_exchanges_a_binary_that_is_run_by_its_own_path() {
+    let project = project("bin = 'tree'");
+    project.edit("faultgate.toml", "binaries = [", "binaries = ['start', ");
+    project.shell("cp -a tree old");
+    project.edit("old/opt/kv/start", "exec kv", "[ ! -e upgraded ] || exit 7\nexec kv");
+    project.edit("tree/opt/kv/start", "exec kv", ": > upgraded\nexec kv");
+    let ran = project.run("--base-bin old --estimate 0 --cover 0 --shrink 0").exits(1).json();
+    assert!(breaking(&ran["findings"], "no_crash")["symptom"].to_string().contains("status 7"));
 }
 
 #[test]

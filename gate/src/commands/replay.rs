@@ -18,6 +18,7 @@ use crate::verdict::quoted;
 
 /// The file, beside its logs, of the nearby scenario that broke.
 const NEARBY: &str = "scenario.toml";
+const OTHER_BINARIES: &str = "these are other binaries than the scenario was recorded on";
 const DATA: &str = "data";
 const DATA_ARCHIVE: &str = "data.tar";
 
@@ -49,7 +50,7 @@ struct Nearby {
 pub fn run(args: Args) -> Result<Answer, Stop> {
     let (file, image, fingerprint) = args.scenario.open()?;
     match args.until {
-        Some(until) => stop_at(&file, &image, until, args.trace),
+        Some(until) => stop_at((&file, &image, &fingerprint), until, args.trace),
         None => replay(file, image, fingerprint, args.trace),
     }
 }
@@ -60,7 +61,7 @@ pub fn replay(
     fingerprint: Fingerprint,
     trace: bool,
 ) -> Result<Answer, Stop> {
-    let other_binaries = !file.subjects.is_empty() && file.subjects != image.subjects;
+    let other_binaries = is_on_others(&file, &image);
     let (mut dir, mut facts, mut details) = record(&file, &image, trace, None)?;
     let mut comparison = compare(&file, &image, &fingerprint, &facts);
 
@@ -108,7 +109,7 @@ pub fn replay(
     lines.push(format!("node logs and history: {}", dir.display()));
     lines.push(format!("trace hash: {}{comparison}", facts.trace_hash));
     if other_binaries {
-        lines.push("these are other binaries than the scenario was recorded on".into());
+        lines.push(OTHER_BINARIES.into());
     }
     lines.extend(nearby.iter().flat_map(|nearby| nearby.lines(&dir)));
     let conclusive = nearby.map_or(facts.doubt().is_none(), |nearby| nearby.conclusive);
@@ -122,8 +123,7 @@ pub fn replay(
 
 /// Nothing is judged, since the run has not had its heal and its final reads.
 fn stop_at(
-    file: &ScenarioFile,
-    image: &Image,
+    (file, image, fingerprint): (&ScenarioFile, &Image, &Fingerprint),
     until: VirtualTime,
     trace: bool,
 ) -> Result<Answer, Stop> {
@@ -136,8 +136,12 @@ fn stop_at(
         fs::remove_file(archive)
     };
     unpack().map_err(cannot_write)?;
+    let cut_short = facts.inconclusive.filter(|_| at < until);
+    let other_binaries = is_on_others(file, image);
     let object = serde_json::json!({
         "stopped_at": at.as_secs_f64(),
+        "inconclusive": cut_short,
+        "other_binaries": other_binaries,
         "data": data.to_string_lossy(),
         "logs": dir.to_string_lossy(),
     });
@@ -146,7 +150,19 @@ fn stop_at(
     lines.push(format!("{}  {how}", time(at)));
     lines.push(format!("node logs and history: {}", dir.display()));
     lines.push(format!("data directories: {}", data.display()));
+    lines.extend(cut_short.iter().flat_map(|why| {
+        format!("inconclusive: {why}").lines().map(String::from).collect::<Vec<_>>()
+    }));
+    if other_binaries {
+        lines.push(OTHER_BINARIES.into());
+    } else if file.expected.as_ref().is_some_and(|it| it.fingerprint != *fingerprint) {
+        lines.push("this is another environment than the scenario was recorded in".into());
+    }
     Ok(Answer::new(object, lines))
+}
+
+fn is_on_others(file: &ScenarioFile, image: &Image) -> bool {
+    !file.subjects.is_empty() && file.subjects != image.subjects
 }
 
 fn breaks_any(facts: &Facts, invariants: &[String]) -> bool {

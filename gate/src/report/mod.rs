@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use faultgate_corpus::campaign::{Campaign, Subject};
 use faultgate_corpus::model::{Edge, Model};
-use faultgate_corpus::record::{Record, Slot};
+use faultgate_corpus::record::{Phase, Record, Slot};
 use faultgate_corpus::{Digest, Seed};
 use faultgate_pages::{Value, context};
 use faultgate_policies::{Decision, Group, Mark, Plan, Policy, Row};
@@ -16,7 +16,9 @@ use crate::deployed::located;
 use crate::evidence::{Overrides, Story, scenario_path};
 use crate::verdict::{PROFILE_CAVEAT, figures, left_out, pardon, unlearned};
 
-/// With these limits a report stays under 5 MB, whatever the size of its campaign.
+const MOST_BYTES: usize = 5_000_000;
+const MOST_STEPS: usize = 64;
+const SENTENCE_CHARS: usize = 1_000;
 const MOST_BREAKS: usize = 100;
 const MOST_TIMELINES: usize = 8;
 const MOST_ROWS: usize = 200;
@@ -40,14 +42,22 @@ pub struct Bundle<'a> {
     pub files: &'a BTreeMap<String, String>,
 }
 
+/// Timelines take most of the room, so a page that is too large gets fewer.
 pub fn page(bundle: &Bundle) -> String {
+    let mut pages = [MOST_TIMELINES, 2].into_iter().map(|timelines| page_with(bundle, timelines));
+    pages.find(|page| page.len() < MOST_BYTES).unwrap_or_else(|| page_with(bundle, 0))
+}
+
+fn page_with(bundle: &Bundle, timelines: usize) -> String {
     let Bundle { campaign, decision, policy, story, .. } = *bundle;
     let labelled = |label, groups| <[Group]>::iter(groups).map(move |group| (label, group));
     let groups =
         labelled("Finding", &decision.findings).chain(labelled("Hazard", &decision.hazards));
-    let room = FEED_BYTES / groups.clone().count().clamp(1, MOST_TIMELINES);
+    let count = groups.clone().count();
+    let room = FEED_BYTES / count.clamp(1, MOST_TIMELINES);
+    let firsts = bundle.records.iter().filter(|it| it.slot.phase != Phase::Repeat);
     let breaks = groups.take(MOST_BREAKS).enumerate().map(|(index, (label, group))| {
-        bundle.broken(label, group, Some(room).filter(|_| index < MOST_TIMELINES))
+        bundle.broken(label, group, Some(room).filter(|_| index < timelines))
     });
     let doubts = decision.doubts.iter().take(Decision::EXPLAINED_DOUBTS);
     let doubts = doubts.map(|doubt| (doubt.count, &doubt.why, replay_of(doubt.example)));
@@ -61,6 +71,8 @@ pub fn page(bundle: &Bundle) -> String {
         system => campaign.system.name,
         caveat => PROFILE_CAVEAT,
         breaks => Vec::from_iter(breaks),
+        unshown => count.saturating_sub(MOST_BREAKS),
+        unrecovered => firsts.filter(|it| it.facts.convergence.is_none()).count(),
         doubts => Vec::from_iter(doubts),
         families => campaign.faults.families,
         map => gravest(&decision.map),
@@ -82,6 +94,11 @@ pub fn page(bundle: &Bundle) -> String {
     faultgate_pages::render("report.html", values)
 }
 
+fn clipped(text: &str) -> String {
+    let cut = if text.chars().count() > SENTENCE_CHARS { "…" } else { "" };
+    format!("{text:.SENTENCE_CHARS$}{cut}")
+}
+
 fn replay_of(slot: Slot) -> String {
     format!("faultgate replay {}", scenario_path(slot))
 }
@@ -95,8 +112,8 @@ impl Bundle<'_> {
             group,
             first => group.first.to_string(),
             pardon => pardon(group),
-            sentence => located(self.decision, told.map_or(&group.symptom, |it| &it.sentence)),
-            steps => told.map_or(&[][..], |it| &it.steps),
+            sentence => clipped(&located(self.decision, told.map_or(&group.symptom, |it| &it.sentence))),
+            steps => told.map(|it| Vec::from_iter(it.steps.iter().take(MOST_STEPS).map(|it| clipped(it)))),
             replay => replay_of(group.example),
             shrunk => told.and_then(|it| Some(format!("faultgate replay {}", it.shrunk.as_ref()?))),
             timeline => room.and_then(|room| timeline::of(self, group, room)),
@@ -121,7 +138,9 @@ impl Bundle<'_> {
 fn gravest(map: &[Row]) -> Vec<&Row> {
     let mut rows = Vec::from_iter(map);
     if rows.len() > MOST_ROWS {
-        let gravity = |row: &Row| (row.marks.contains(&Mark::Untested), row.weight);
+        let gravity = |row: &Row| {
+            ([Mark::Broken, Mark::Untested].map(|it| row.marks.contains(&it)), row.weight)
+        };
         rows.sort_by_key(|row| std::cmp::Reverse(gravity(row)));
         rows.truncate(MOST_ROWS);
     }

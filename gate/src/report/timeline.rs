@@ -93,7 +93,12 @@ pub fn of(bundle: &Bundle, group: &Group, room: usize) -> Option<Value> {
 
     let faults = drawn.faults.iter().flat_map(|span| [span.from, span.to]);
     let faults = faults.take(2 * MOST_FAULTS).map(VirtualTime::as_secs_f64);
-    let moments: Vec<_> = culprits.iter().map(|it| it.to).chain(faults).chain([scale.0]).collect();
+    // A break that cites no operation, such as a crash, often shows in an exit that no fault caused.
+    let is_fault = |at| drawn.faults.iter().any(|span| (span.from..=span.to).contains(at));
+    let exits = drawn.states.iter().filter(|(at, _, state)| *state == State::Down && !is_fault(at));
+    let exits = exits.take(MOST_FAULTS).map(|(at, ..)| at.as_secs_f64());
+    let moments: Vec<_> =
+        culprits.iter().map(|it| it.to).chain(exits).chain(faults).chain([scale.0]).collect();
     let logs = bundle.files.iter().filter_map(|(path, text)| {
         Some((path.strip_prefix(&folder)?.strip_prefix("logs/")?.strip_suffix(".log")?, text))
     });
@@ -115,6 +120,7 @@ pub fn of(bundle: &Bundle, group: &Group, room: usize) -> Option<Value> {
         start => moments[0],
         ticks => Vec::from_iter(ticks.filter(|(_, place)| *place < 96.0)),
         healed => drawn.healed.map(|at| scale.place(at.as_secs_f64())),
+        states_cut => drawn.states.len() > MOST_STATES,
         thinned => operations.len() > MOST_OPERATIONS,
         // Without a `<`, no text can end the element that holds this.
         feeds => feeds.replace('<', "\\u003c"),
@@ -125,7 +131,8 @@ pub fn of(bundle: &Bundle, group: &Group, room: usize) -> Option<Value> {
 fn node(id: NodeId, drawn: &Lanes, scale: Scale) -> Vec<Lane> {
     let states = drawn.states.iter().take(MOST_STATES).filter(|(_, of, _)| *of == id);
     let states: Vec<_> = states.map(|(at, _, state)| (at.as_secs_f64(), state)).collect();
-    let ends = states.iter().skip(1).map(|(at, _)| *at).chain([scale.0]);
+    let known = drawn.states.get(MOST_STATES).map_or(scale.0, |(at, ..)| at.as_secs_f64());
+    let ends = states.iter().skip(1).map(|(at, _)| *at).chain([known]);
     let state = |(&(from, state), to): (&(f64, &State), f64)| {
         let (kind, name) = match state {
             State::Down => ("down", "down"),

@@ -66,6 +66,7 @@ impl Judge<'_> {
                     && run.facts.fired.iter().any(|fired| fired.kind == kind)
                     && run.doubt(campaign).is_none()
                     && run.probes(campaign).next().is_none()
+                    && !run.has_hazard(campaign)
             };
             let breaks_by_itself = |group: &Group| group.inherited && group.only_in_rolls;
             if ledger.runs.iter().any(tests) {

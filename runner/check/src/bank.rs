@@ -20,7 +20,7 @@ pub(crate) fn check(operations: &[Operation], steps: u64) -> Result<Outcome, Mal
             let detail = format!("{snapshot} add up to {total}, not 0");
             return Ok(broken("total changed", detail, &[*snapshot]));
         }
-        moved |= balances.iter().any(|&balance| balance != 0);
+        moved = balances.iter().any(|&balance| balance != 0);
     }
     let mut banks = by_key(operations);
     banks.retain(|bank| bank.iter().any(|op| op.f == "transfer" && op.is_ok()));
@@ -28,8 +28,8 @@ pub(crate) fn check(operations: &[Operation], steps: u64) -> Result<Outcome, Mal
         true => Some("no transfer was acknowledged".into()),
         false => banks.iter().find_map(|bank| unread(bank, "transfer", "balances")),
     };
-    // A client that reads the wrong table would otherwise pass for ever.
-    let doubt = doubt.or((!moved).then(|| "no balance other than 0 was read".into()));
+    // A client that reads the wrong table, or one that was made anew, would otherwise pass.
+    let doubt = doubt.or((!moved).then(|| "no balance other than 0 was read at the end".into()));
     Ok(doubt.map_or(Outcome::Holds, Outcome::Unknown))
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::os::memory::Memory;
 use crate::os::vdso::PAGE;
-use crate::sim::Sim;
+use crate::sim::{Host, Sim};
 use crate::spec::{Abort, HostId};
 use crate::task::{Mapping, Pid, Tid};
 
@@ -181,11 +181,12 @@ impl Sim {
     }
 
     fn read_spans(&self, pid: Pid) -> io::Result<Vec<Span>> {
-        let root = &self.hosts[self.processes[pid].host.0].root;
+        let Host { root, covered, .. } = &self.hosts[self.processes[pid].host.0];
         let span = |Mapping { start, end, offset, path, .. }| {
             let path = Path::new(&path);
             let path = Path::new("/").join(path.strip_prefix(root).unwrap_or(path));
-            let file = self.code.files.iter().position(|file| file.path == path);
+            let file =
+                self.code.files.iter().position(|file| file.path == path && covered.is_empty());
             Span { start, end, offset, file }
         };
         Ok(Mapping::all(pid)?.into_iter().filter(|m| m.access.contains('x')).map(span).collect())

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use crate::disk::Damage;
+use crate::os::sandbox;
 use crate::signal::SigInfo;
-use crate::sim::Sim;
-use crate::spec::{Abort, ExitStatus, GuestId, HostId};
+use crate::sim::{Host, Sim};
+use crate::spec::{Abort, ExitStatus, GuestId, HostId, Mount};
 use crate::task::Process;
 use crate::world;
 
@@ -20,6 +21,20 @@ impl Sim {
         let dir = world::config_of(&self.hosts[host.0].name);
         crate::disk::empty(&dir)?;
         Ok(files.iter().try_for_each(|(name, text)| fs::write(dir.join(name), text))?)
+    }
+
+    /// Shows the host's guests each `source` of theirs at its `target` too, in place of the last
+    /// such files. Neither may lead through a link. Code is not watched while any is covered.
+    pub fn cover(&mut self, host: HostId, files: Vec<Mount>) -> Result<(), Abort> {
+        let Host { root, covered, .. } = &mut self.hosts[host.0];
+        for Mount { target, .. } in covered.drain(..) {
+            sandbox::detach(&world::under(&root, target))?;
+        }
+        for Mount { source, target } in &files {
+            sandbox::bind(&world::under(&root, source), &world::under(&root, target))?;
+        }
+        *covered = files;
+        Ok(())
     }
 
     /// The host's [`PROBES_FILE`](crate::PROBES_FILE), to read.

@@ -16,7 +16,7 @@ use crate::impair::Impairments;
 use crate::net::Network;
 use crate::object::Object;
 use crate::os::vdso::ClockPage;
-use crate::spec::{Abort, Event, Limits, Spec};
+use crate::spec::{Abort, Event, Limits, Mount, Spec};
 use crate::syscall::futex::Futexes;
 use crate::syscall::pipe::Pipe;
 use crate::syscall::shm::Segments;
@@ -42,6 +42,7 @@ pub(crate) struct Host {
     pub disk: Disk,
     pub report_inode: u64,
     pub shm_inode: u64,
+    pub covered: Vec<Mount>,
     pub powered: bool,
     pub paused: bool,
     pub reports_io: bool,
@@ -119,6 +120,7 @@ impl Sim {
                 shm_inode: std::fs::metadata(world::disk_of(&host.name).join("shm"))?.ino(),
                 name: host.name,
                 address: host.address,
+                covered: Vec::new(),
                 powered: true,
                 paused: false,
                 reports_io: false,

@@ -7,7 +7,7 @@ use faultgate_corpus::history::Status;
 
 use crate::call::TIMEOUT;
 use crate::client::link::{Link, Protocol, Wire, malformed, text};
-use crate::client::{self, probe, unknown};
+use crate::client::{self, probe};
 use crate::sql::{self, Bank, Rows, Sql};
 use crate::{Assignment, GuestError};
 

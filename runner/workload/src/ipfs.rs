@@ -9,8 +9,8 @@ use std::time::Duration;
 use faultgate_corpus::{NodeId, Rng};
 use serde_json::{Value, json};
 
-use crate::call::CallError;
-use crate::client::{self, Invocation, Workload, after, nodes, probe, unknown};
+use crate::call::{CallError, unknown};
+use crate::client::{self, Invocation, Workload, after, nodes, probe};
 use crate::{Assignment, GuestError, web};
 
 const API_PORT: u16 = 5001;

@@ -5,9 +5,9 @@ use std::io;
 use faultgate_corpus::{NodeId, Rng};
 use serde_json::{Map, Value, json};
 
-use crate::call::CallError;
+use crate::call::{CallError, unknown};
 use crate::client::link::{Link, Protocol};
-use crate::client::{Invocation, Workload, nodes, unknown};
+use crate::client::{Invocation, Workload, nodes};
 
 /// Few, so that transfers contend.
 const ACCOUNTS: u64 = 5;

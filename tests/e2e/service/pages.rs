@@ -152,6 +152,11 @@ fn a_form_needs_its_session_its_seal_its_site_and_the_tokens_rights() {
 
     let badge = between(&visit("own", "GET /repos/team/system", &[]).1, "<img src=\"");
     assert!(visit("nobody", &format!("GET {badge}"), &[]).1.contains(">untested<"));
+    // A campaign that cannot even be planned is no pass.
+    gate.ok("POST ~/campaigns", json!({ "line": "branch/main" }));
+    gate.reaches(2, "done");
+    assert!(visit("nobody", &format!("GET {badge}"), &[]).1.contains(">undecided<"));
+    assert_eq!(visit("own", "GET /repos/team/system/log", &[]).0, 200);
     gate.ok("DELETE /api/v1/tokens/own", Value::Null);
     assert_eq!(visit("own", "GET /", &[]).0, 303);
 }

@@ -21,7 +21,8 @@ pub fn add(dir: &Path, target: &str, clerk: &Clerk) -> Result<Answer, Stop> {
         let corpus = Corpus::open(dir, &entry.file.campaign)?;
         if let Kept::New(id) = corpus.adopt(entry.clone(), &clerk.scribe())? {
             clerk.record(&corpus, &entry, format!("added {id} from the shipped suite"))?;
-            let answer = shown(&corpus, &id, &entry);
+            let answer =
+                shown(&corpus, &id, &Corpus::open(dir, &entry.file.campaign)?.entries()[&id]);
             objects.push(answer.object);
             lines.extend(answer.lines);
         }

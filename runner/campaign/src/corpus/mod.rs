@@ -271,8 +271,10 @@ impl Corpus {
         self.insert(&source.entry(offer), None, source.notary)
     }
 
-    /// Adds an entry that was made elsewhere, under the notary's own seal.
+    /// Adds an entry that was made elsewhere, under the notary's own seal. It is a seed here, as no
+    /// verdict may wait on a scenario that this team's campaign has perhaps no way to run.
     pub fn adopt(&self, mut entry: Entry, notary: &dyn Notary) -> Result<Kept, SetupError> {
+        entry.about.finding = None;
         entry.sign(notary);
         self.insert(&entry, None, notary)
     }

@@ -106,6 +106,7 @@ impl Driver<'_> {
         let (command, mut files) = self.stage.node(id, release, wiped)?;
         files.extend(self.credentials(host(id))?);
         self.sim.set_config(host(id), &files)?;
+        self.sim.cover(host(id), self.stage.exchanged(self.image, release))?;
         let guest = self.spawn(host(id), &command, Speaker::Node(id))?;
         let node = &mut self.nodes[id.index()];
         (node.guest, node.start_at, node.boots) = (Some(guest), None, node.boots + 1);

@@ -27,7 +27,7 @@ use faultgate_sim::{Abort, Event, ExitStatus, GuestId, Sim};
 use faultgate_workload::Phase;
 use serde::{Deserialize, Serialize};
 
-use crate::Job;
+use crate::{Image, Job};
 use cluster::Node;
 use code::Code;
 use nemesis::Progress;
@@ -55,6 +55,7 @@ pub struct Execution {
 struct Driver<'a> {
     campaign: &'a Campaign,
     scenario: &'a Scenario,
+    image: &'a Image,
     stage: Stage<'a>,
     code: Code,
     sim: Sim,
@@ -89,6 +90,7 @@ pub fn drive(job: &Job) -> Result<Execution, Abort> {
     let mut driver = Driver {
         campaign,
         scenario,
+        image,
         recorder: Recorder::new(campaign)?,
         code: Code::load((campaign, scenario, image), watch)?,
         sim: Sim::start(stage.spec((image, previous), *core, trace))?,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use faultgate_sim::Mount;
 use regex::Regex;
 
 use faultgate_corpus::NodeId;
-use faultgate_corpus::campaign::{Campaign, CommandLine, Release, Workload};
+use faultgate_corpus::campaign::{Campaign, CommandLine, Release, Subject, Workload};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Spec};
 use faultgate_workload::{Assignment, Phase};
@@ -108,7 +109,7 @@ impl<'a> Stage<'a> {
         let Launch { argv, env, mut files } =
             template::node(self.campaign, &config, node, wiped).map_err(bad)?;
         let mut command = self.command(argv, env);
-        if self.is_outdated(release) {
+        if self.is_outdated(release) && !self.campaign.system.root {
             for text in
                 command.argv.iter_mut().chain(command.env.values_mut()).chain(files.values_mut())
             {
@@ -116,6 +117,14 @@ impl<'a> Stage<'a> {
             }
         }
         Ok((command, files))
+    }
+
+    /// What takes the place of a root's binaries, which programs find by paths of their own.
+    pub fn exchanged(self, image: &Image, release: Release) -> Vec<Mount> {
+        let applies = self.is_outdated(release) && self.campaign.system.root;
+        let binaries = image.subjects.iter().filter(|it| applies && !it.is_library());
+        let previous = |it: &Subject| Path::new(PREVIOUS).join(&it.name);
+        binaries.map(|it| Mount { source: previous(it), target: image.paths(it).1 }).collect()
     }
 
     pub fn is_outdated(self, release: Release) -> bool {

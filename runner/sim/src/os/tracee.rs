@@ -7,7 +7,7 @@ use libc::user_regs_struct as Registers;
 
 use super::listener::{Listener, forget_children};
 use super::memory::Memory;
-use super::{check, pidfd_getfd, pidfd_open, vdso};
+use super::{check, pidfd_getfd, pidfd_open, take_tick, vdso};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -196,6 +196,9 @@ impl Tracee {
             forget_children();
             if let (1.., stop) = wait_with(self.tid, libc::WNOHANG)? {
                 break stop;
+            } else if take_tick() {
+                // Nothing above waits once a killed guest is past making calls.
+                return Err(io::ErrorKind::Interrupted.into());
             }
         };
         self.stand = if stop == Stop::Call { Stand::AtEntry } else { Stand::Elsewhere };

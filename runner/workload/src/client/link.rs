@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::GuestError;
-use crate::call::{CallError, connect, not_sent};
+use crate::call::{CallError, connect, not_sent, unknown};
 
 /// The longest line or message that a node may send.
 const LARGEST: usize = 16 << 20;
@@ -110,7 +110,7 @@ impl<P: Protocol> Link<P> {
         })
         .await;
         result.unwrap_or_else(|_| match sending {
-            true => Err(super::unknown("timed out")),
+            true => Err(unknown("timed out")),
             false => Err(not_sent("timed out connecting")),
         })
     }

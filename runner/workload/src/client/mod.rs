@@ -88,11 +88,6 @@ pub fn after(node: NodeId, count: usize) -> NodeId {
     NodeId(((node.index() + 1) % count) as u8)
 }
 
-/// An answer that the request did not hope for. The request may still have taken effect.
-pub fn unknown(what: impl std::fmt::Display) -> CallError {
-    CallError::Unknown(what.to_string())
-}
-
 /// Returns after a round in which every node served. Each is asked in every round, as one may have
 /// to make what another waits for.
 async fn ready(workload: &mut impl Workload, assignment: &Assignment) {

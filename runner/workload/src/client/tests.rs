@@ -5,6 +5,7 @@ use tokio::net::TcpListener;
 
 use super::link::{Link, Protocol, Wire};
 use super::*;
+use crate::call::unknown;
 
 /// Writes and reads in turn. Of its three nodes the first times out and the second refuses.
 struct Flaky(bool);

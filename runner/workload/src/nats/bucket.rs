@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::protocol::Nats;
 use super::{Cluster, succeeded};
-use crate::call::CallError;
+use crate::call::{CallError, unknown};
 use crate::client::link::text;
-use crate::client::{Invocation, Workload, unknown};
+use crate::client::{Invocation, Workload};
 
 const STREAM: &str = "KV_registers";
 const SUBJECTS: &str = "$KV.registers";

@@ -15,7 +15,7 @@ use self::protocol::Nats;
 use self::stream::Stream;
 use crate::call::{CallError, TIMEOUT};
 use crate::client::link::Link;
-use crate::client::{self, probe, unknown};
+use crate::client::{self, probe};
 use crate::{Assignment, GuestError, web};
 
 const CLIENT_PORT: u16 = 4222;

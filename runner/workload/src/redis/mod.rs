@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use self::resp::Resp;
 use crate::call::{CallError, TIMEOUT};
 use crate::client::link::Link;
-use crate::client::{self, Invocation, Workload, nodes, probe, unknown};
+use crate::client::{self, Invocation, Workload, nodes, probe};
 use crate::{Assignment, GuestError};
 
 const PORT: u16 = 6379;

@@ -1,6 +1,6 @@
 //! Repositories and their campaigns: looking, starting and steering.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -108,15 +108,20 @@ pub async fn badge(call: Call) -> Result<Response> {
     }
     gate.rates.take(&format!("(badge {repo})"), gate.config.limits.requests_per_second)?;
     let settings = gate.repository(&repo);
-    let mut verdicts = Vec::new();
-    for file in &settings.campaigns {
-        let latest = key::latest(&repo, &format!("branch/{}", settings.branches[0]), file);
-        let campaign = gate.store.get(&latest)?.map(|id| gate.store.campaign(id)).transpose()?;
-        let result = campaign.and_then(|it| it.result);
-        verdicts.push(result.map_or("untested".into(), |it| it.verdict.to_string()));
+    let (line, mut latest) = (format!("branch/{}", settings.branches[0]), BTreeMap::new());
+    for pair in gate.store.scan(&key::listed(&repo)).rev().take(super::LOOKED_AT) {
+        let Campaign { request, result, .. } = gate.store.campaign(pair?.1)?;
+        if let Some(result) = result.filter(|_| request.line == line) {
+            latest.entry(request.campaign).or_insert(result.verdict.to_string());
+        }
+        if settings.campaigns.iter().all(|file| latest.contains_key(file)) {
+            break;
+        }
     }
+    let verdict_on = |file| latest.get(file).map_or("untested", String::as_str);
+    let verdicts: Vec<_> = settings.campaigns.iter().map(verdict_on).collect();
     let gravest = ["block", "undecided", "untested", "ship"];
-    let verdict = gravest.into_iter().find(|name| verdicts.iter().any(|it| it == name));
+    let verdict = gravest.into_iter().find(|name| verdicts.contains(name));
     let headers = [(header::CONTENT_TYPE, "image/svg+xml"), (header::CACHE_CONTROL, "no-cache")];
     Ok((headers, faultgate_pages::render("badge.svg", context! { verdict })).into_response())
 }

@@ -7,14 +7,12 @@ use axum::response::Response;
 use faultgate_pages::{Chart, Series, context};
 use serde_json::Value;
 
-use super::{Visit, query_value};
+use super::{LOOKED_AT, Visit, query_value};
 use crate::api::evidence::ask;
 use crate::campaign::{Campaign, Outcome};
 use crate::error::Result;
 use crate::queue::key;
 
-/// The latest campaigns of all lines that trends look at.
-const LOOKED_AT: usize = 1_000;
 const MOST_ENTRIES: usize = 200;
 /// Each takes a command to read the log.
 const MOST_NAMES: usize = 10;
@@ -64,8 +62,9 @@ pub async fn trends(visit: &Visit) -> Result<Response> {
         all.iter().filter_map(|it| it.result.as_ref()?.system.clone()).collect();
     let mut risks = Vec::new();
     for system in systems.into_iter().take(MOST_NAMES) {
-        let mut risk = read_log(visit, "log risk", &["--", &system]).await?;
-        risks.push((system, risk["to"].take()));
+        let risk = read_log(visit, "log risk", &["--", &system]).await;
+        let why = risk.as_ref().err().map(ToString::to_string);
+        risks.push((system, risk.unwrap_or_default()["to"].clone(), why));
     }
     let lines = Vec::from_iter(lines.iter().map(|line| (line, query_value(line))));
     Ok(visit.page("trends", context! { tab => "/trends", lines, line, charts, risks }))
@@ -83,9 +82,12 @@ pub async fn drift(visit: &Visit) -> Result<Response> {
 }
 
 pub async fn log(visit: &Visit) -> Result<Response> {
-    let checkpoint = read_log(visit, "log checkpoint", &[]).await?;
     let listed = read_log(visit, "log list", &[]).await?;
     let all = listed["entries"].as_array().map_or(&[][..], Vec::as_slice);
+    let checkpoint = match all {
+        [] => Value::Null,
+        _ => read_log(visit, "log checkpoint", &[]).await?,
+    };
     let values = context! {
         tab => "/log",
         checkpoint => checkpoint["text"],
