@@ -5,7 +5,7 @@ use std::io;
 use bytes::Buf;
 use faultgate_corpus::history::Status;
 
-use crate::call::TIMEOUT;
+use crate::call::{TIMEOUT, unknown};
 use crate::client::link::{Link, Protocol, Wire, malformed, text};
 use crate::client::{self, probe};
 use crate::sql::{self, Bank, Rows, Sql};

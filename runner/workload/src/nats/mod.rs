@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::bucket::{Bucket, Gets};
 use self::protocol::Nats;
 use self::stream::Stream;
-use crate::call::{CallError, TIMEOUT};
+use crate::call::{CallError, TIMEOUT, unknown};
 use crate::client::link::Link;
 use crate::client::{self, probe};
 use crate::{Assignment, GuestError, web};

@@ -10,7 +10,7 @@ use faultgate_corpus::{NodeId, Rng};
 use serde_json::{Value, json};
 
 use self::resp::Resp;
-use crate::call::{CallError, TIMEOUT};
+use crate::call::{CallError, TIMEOUT, unknown};
 use crate::client::link::Link;
 use crate::client::{self, Invocation, Workload, nodes, probe};
 use crate::{Assignment, GuestError};
