@@ -228,6 +228,7 @@ mod tests {
     #[test]
     fn a_node_knows_whether_it_needs_tls() {
         let mut campaign = campaign();
+        campaign.system.files.clear();
         campaign.system.start = vec!["kv".into(), "{{ tls }}".into()];
         let argv = |it: &Campaign| node(it, &Configuration::new(), NodeId(0), false).unwrap().argv;
         assert_eq!(argv(&campaign), ["kv", "false"]);

@@ -174,7 +174,8 @@ fn every_invariant_honours_its_budget() {
         replicas: (0..3).map(|node| (NodeId(node), json!(1))).collect(),
         ..seen(&[(1, json!({ "node": "n1", "role": "leader", "term": 1, "commit": 1 }))])
     };
-    let starved = Invariant { budget: Some(0), ..Default::default() };
+    let within = Some(VirtualTime::from_secs(1));
+    let starved = Invariant { budget: Some(0), within, ..Default::default() };
     for name in [
         Linearizable,
         NoLostWrite,

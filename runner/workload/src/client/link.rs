@@ -104,7 +104,7 @@ impl<P: Protocol> Link<P> {
         let result = timeout(self.timeout, async {
             let mut connection = self.take_connection().await?;
             sending = true;
-            let answer = exchange(&mut connection).await.map_err(super::unknown)?;
+            let answer = exchange(&mut connection).await.map_err(unknown)?;
             self.open = Some(connection);
             Ok(answer)
         })
