@@ -41,7 +41,7 @@ fn replay(script: &str, steps: &[(&str, &str, &str)], blast: Value) -> Ran {
                 "operations": 1,
                 "min_acknowledged": 1,
             },
-            "observe": { "panic": ["^panic: "] },
+            "observe": { "panic": ["^panic: "], "gives_up": ["^no donor$"] },
             "invariants": { "no_crash": {}, "converges": { "within": "10s" } },
             "blast": bounds,
         },
@@ -73,6 +73,20 @@ fn a_node_may_fail_to_shut_down_but_not_crash() {
     };
     on_term("exit 1").exits(0);
     on_term("kill -SEGV $$").exits(1).says("killed by signal 11");
+}
+
+#[test]
+fn a_node_that_gives_up_is_started_again_and_only_that_exit_is_excused() {
+    let first_boot = |first: &str, later: &str| {
+        let script = format!(
+            "if mkdir /data/booted; then sleep 5; {first}; kill -ABRT $$; fi; {later}; sleep 999"
+        );
+        replay(&script, &[("1s", "pause", "1s")], json!({}))
+    };
+    first_boot("echo no donor", ":").exits(0).says("n1 gave up");
+    first_boot(":", ":").exits(1).says("broken: no_crash");
+    first_boot("echo no donor; echo 'panic: too'", ":").exits(1).says("broken: no_crash");
+    first_boot("echo no donor", "mkdir /data/again && exit 1").exits(1).says("broken: no_crash");
 }
 
 #[test]

@@ -20,6 +20,10 @@ pub struct Observe {
     /// Log patterns that mean a node has panicked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub panic: Vec<String>,
+    /// Log patterns by which a node says that it stops on purpose, to be started again. Its exit is
+    /// then no crash.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gives_up: Vec<String>,
     /// How the bytes between nodes divide into messages.
     #[serde(default, rename = "framer", skip_serializing_if = "Vec::is_empty")]
     pub framers: Vec<Framer>,

@@ -46,6 +46,8 @@ pub struct Node {
     boots: u32,
     /// This process has a failure on record, of which its exit is only the end.
     failed: bool,
+    /// The process that said it would stop on purpose.
+    gave_up: Option<GuestId>,
     wiped: bool,
     needs_rejoin: bool,
     rejoin: Option<GuestId>,
@@ -164,6 +166,7 @@ impl Driver<'_> {
                     self.failed(id, "panicked".into(), line);
                 }
             }
+            Heard::GivesUp(id) => self.nodes[id.index()].gave_up = Some(guest),
             Heard::Point(id, point) if self.nodes[id.index()].guest == Some(guest) => {
                 self.reach(id, &point)?;
             }
@@ -210,6 +213,11 @@ impl Driver<'_> {
             && !matches!(status, ExitStatus::Signal(signal) if CRASH_SIGNALS.contains(&signal))
         {
             self.note(format!("{id} {status}"));
+            return Ok(true);
+        }
+        if node.gave_up == Some(guest) {
+            node.start_at = Some(now + RESTART_DELAY);
+            self.note(format!("{id} gave up and {status}"));
             return Ok(true);
         }
         // Any other failure is left as it is until the heal.

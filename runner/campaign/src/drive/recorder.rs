@@ -39,6 +39,7 @@ pub enum Speaker {
 pub enum Heard {
     Status(Status),
     Panic(NodeId, String),
+    GivesUp(NodeId),
     Point(NodeId, Point<'static>),
 }
 
@@ -62,6 +63,7 @@ pub struct Recorder<'a> {
     printed: usize,
     statuses: Vec<Regex>,
     panics: Vec<Regex>,
+    farewells: Vec<Regex>,
     witnesses: Vec<(&'a String, Regex)>,
 }
 
@@ -111,6 +113,7 @@ impl<'a> Recorder<'a> {
             printed: 0,
             statuses: all(&campaign.observe.status)?,
             panics: all(&campaign.observe.panic)?,
+            farewells: all(&campaign.observe.gives_up)?,
             witnesses: witnesses.collect::<Result<_, _>>()?,
         })
     }
@@ -268,6 +271,9 @@ impl<'a> Recorder<'a> {
         }
         if self.panics.iter().any(|panic| panic.is_match(line)) {
             heard.push(Heard::Panic(node, shorten(line)));
+        }
+        if self.farewells.iter().any(|farewell| farewell.is_match(line)) {
+            heard.push(Heard::GivesUp(node));
         }
         self.witness(line);
         heard.push(Heard::Point(node, Point::Log(line.to_owned().into())));

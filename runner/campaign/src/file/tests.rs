@@ -269,6 +269,7 @@ fn each_mistake_is_refused_at_its_line() {
         ("observe.status = ['leader']", "needs a group"),
         ("observe.status = ['(?<trem>1)']", "did you mean `term`"),
         ("observe.panic = ['[']", "not a regular expression"),
+        ("observe.gives_up = ['[']", "not a regular expression"),
         ("invariants.linearisable = {}", "did you mean `linearizable`"),
         ("invariants.linearizable = true", "expected a table"),
         ("invariants.linearizable = false", "there are no [invariants]"),

@@ -103,8 +103,10 @@ pub struct Sight {
 impl Sight {
     fn of(campaign: &Campaign) -> Result<Self, Invalid> {
         let observe = &campaign.observe;
-        for (index, text) in observe.panic.iter().enumerate() {
-            pattern(text, &["observe", "panic", &index.to_string()])?;
+        for (key, texts) in [("panic", &observe.panic), ("gives_up", &observe.gives_up)] {
+            for (index, text) in texts.iter().enumerate() {
+                pattern(text, &["observe", key, &index.to_string()])?;
+            }
         }
         let mut patterns = Vec::new();
         for (index, text) in observe.status.iter().enumerate() {
