@@ -19,12 +19,15 @@ pub struct Args {
     /// Write a line for each supervised call to this file
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Stop at every call by ptrace, with no shortcut. It is slower, and the run is the same
+    #[arg(long)]
+    plain: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     argv: Vec<String>,
 }
 
-pub fn run(Args { seed, env, trace, argv }: Args, json: bool) -> Result<Exit, Stop> {
+pub fn run(Args { seed, env, trace, plain, argv }: Args, json: bool) -> Result<Exit, Stop> {
     let create = |path: PathBuf| {
         File::create(&path).map_err(|error| Stop::bad_input(format!("{}: {error}", path.display())))
     };
@@ -36,6 +39,7 @@ pub fn run(Args { seed, env, trace, argv }: Args, json: bool) -> Result<Exit, St
         directory,
         env: env.into_iter().collect(),
         trace: trace.map(create).transpose()?,
+        plain,
         capture: json,
     })?;
     let status = match executed.status {

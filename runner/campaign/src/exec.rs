@@ -28,6 +28,8 @@ pub struct Exec {
     pub directory: PathBuf,
     pub env: BTreeMap<String, String>,
     pub trace: Option<File>,
+    /// See [`Spec::plain`].
+    pub plain: bool,
     /// Whether its output is collected, and not passed on as it comes.
     pub capture: bool,
 }
@@ -42,7 +44,7 @@ pub struct Executed {
 
 /// Like [`Sim::start`], this returns in a sandboxed child of the calling process.
 pub fn exec(
-    Exec { seed, mut argv, directory, mut env, trace, capture }: Exec,
+    Exec { seed, mut argv, directory, mut env, trace, plain, capture }: Exec,
 ) -> Result<Executed, Abort> {
     let (mut mounts, mut links) = exposure::system_software();
     for Mount { source, .. } in &mounts {
@@ -78,7 +80,7 @@ pub fn exec(
     let directory = Some(WORKING_DIR.into());
 
     let mut sim =
-        Sim::start(Spec { seed, hosts, mounts, links, limits: LIMITS, core: None, trace })?;
+        Sim::start(Spec { seed, hosts, mounts, links, limits: LIMITS, core: None, trace, plain })?;
     sim.spawn(HostId(0), &Command { argv, env, directory, stdin: true })?;
     let mut captured: BTreeMap<Stream, Vec<u8>> = BTreeMap::new();
     loop {

@@ -30,6 +30,8 @@ pub struct Job {
     pub details: bool,
     /// A file for the trace as text.
     pub trace: Option<PathBuf>,
+    /// See [`faultgate_sim::Spec::plain`].
+    pub plain: bool,
     /// An instant at which to stop, and a file for the nodes' data as it then is, as a tar.
     pub until: Option<(VirtualTime, PathBuf)>,
     /// Whether the answer includes feedback.
@@ -47,6 +49,7 @@ impl Job {
             image: image.clone(),
             details: false,
             trace: None,
+            plain: false,
             until: None,
             watch: None,
             core: faultgate_sim::current_core(),

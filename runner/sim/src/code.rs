@@ -166,18 +166,14 @@ impl Sim {
 
     /// The stack of the thread that stands at an I/O point, if the latest event was one.
     pub fn stack(&mut self) -> Option<Stack<'_>> {
-        let thread = self.threads.get(self.current)?;
+        let thread = self.threads.get_mut(self.current)?;
+        if self.code.standing != Some(thread.host) {
+            return None;
+        }
+        thread.tracee.seize().ok()?;
         let (pid, call, regs) = (thread.pid, thread.stop, &thread.tracee.regs);
         let (pc, sp, bp) = (regs.rip, regs.rsp, regs.rbp);
-        (self.code.standing == Some(thread.host)).then(|| Stack {
-            call,
-            pc,
-            sp,
-            bp,
-            sim: self,
-            pid,
-            window: (0, Vec::new()),
-        })
+        Some(Stack { call, pc, sp, bp, sim: self, pid, window: (0, Vec::new()) })
     }
 
     fn read_spans(&self, pid: Pid) -> io::Result<Vec<Span>> {

@@ -171,6 +171,15 @@ impl Sim {
         });
     }
 
+    /// Whether the host's clock runs as ours does, and reading it would be no event.
+    pub(crate) fn clock_is_uneventful(&self, host: HostId) -> bool {
+        !self.impairments.active.values().any(|(impairment, touched)| match *impairment {
+            Impairment::ClockRate { host: on, .. } => on == host,
+            Impairment::ClockOffset { host: on, .. } => on == host && !touched,
+            _ => false,
+        })
+    }
+
     pub(crate) fn clock_was_read(&mut self, host: HostId) {
         self.apply(|impairment, _| match *impairment {
             Impairment::ClockOffset { host: on, .. } | Impairment::ClockRate { host: on, .. } => {

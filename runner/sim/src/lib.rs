@@ -22,6 +22,7 @@ mod object;
 #[allow(unsafe_code)]
 mod os;
 mod schedule;
+mod shortcut;
 mod signal;
 mod sim;
 mod spec;

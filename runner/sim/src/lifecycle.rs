@@ -8,10 +8,11 @@ use crate::os::launch::Launch;
 use crate::os::memory::{Errno, Memory};
 use crate::os::vdso::{CODE_ADDRESS, DATA_ADDRESS, PAGE};
 use crate::os::{self, tracee};
+use crate::shortcut::Shortcuts;
 use crate::signal::{Action, SigInfo};
 use crate::sim::Sim;
 use crate::spec::{Abort, Command, DATA_DIR, Event, ExitStatus, GuestId, HostId, Stream};
-use crate::syscall::table::Calls;
+use crate::syscall::table::Filters;
 use crate::task::{INIT, Mapping, Next, Pid, Process, Report, Thread, Tid, Wait};
 use crate::world::CLOCK_FILE;
 
@@ -32,13 +33,16 @@ impl Sim {
         let fixed = FIXED_ENV.into_iter().filter(|(key, _)| !command.env.contains_key(*key));
         let given = command.env.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         self.admit(1)?;
+        let Filters { tracing, notifying, watching } = &self.calls.filters;
+        let notifying = if self.code.is_watched_on(host) { watching } else { notifying };
         let launch = Launch {
             root: &self.hosts[host.0].root,
             directory: command.directory.as_deref().unwrap_or(DATA_DIR.as_ref()),
             program: &program,
             argv: &command.argv,
             env: fixed.chain(given).map(|(key, value)| format!("{key}={value}")).collect(),
-            filters: Calls::filters(self.code.is_watched_on(host)),
+            notifying: (!self.plain).then_some(notifying),
+            tracing,
         };
         let tracee = launch.start().map_err(|error| {
             Abort::Supervisor(format!("cannot confine a guest: {error}; try `faultgate doctor`"))
@@ -102,12 +106,14 @@ impl Sim {
         }
         let mut thread = survivor.expect("the caller is one of its process's threads");
         (thread.next, thread.clear_tid) = (Next::Return(0), 0);
+        let stack = thread.tracee.regs.rsp;
         self.live_threads += 1;
         self.threads.insert(pid, thread);
         self.enqueue(pid);
 
         let process = &mut self.processes[pid];
-        (process.memory, process.shared) = (pid, None);
+        (process.memory, process.shared, process.stack) = (pid, None, stack);
+        process.shortcuts = Shortcuts::default();
         for action in &mut process.actions {
             *action = Action { handler: action.is_ignore().into(), ..Action::default() };
         }

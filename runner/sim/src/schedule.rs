@@ -22,6 +22,12 @@ impl Sim {
         Some(self.current)
     }
 
+    /// How many times in a row, up to `most`, the current thread would be picked among others.
+    pub(crate) fn picks_to_come(&self, most: usize) -> usize {
+        let mut rng = self.rng.clone();
+        (0..most).take_while(|_| !rng.chance(1, PREEMPT_ONE_IN)).count()
+    }
+
     /// Puts a thread that waits for nothing in the run queue, unless it is frozen.
     pub(crate) fn enqueue(&mut self, tid: Tid) {
         let thread = &mut self.threads[tid];

@@ -59,6 +59,10 @@ pub(crate) struct Devices {
 
 pub struct Sim {
     pub(crate) now: u64,
+    /// When the caller next wants to look.
+    pub(crate) deadline: u64,
+    /// See [`Spec::plain`].
+    pub(crate) plain: bool,
     /// Decides schedules and latencies.
     pub(crate) rng: Rng,
     /// What guests get when they ask for randomness.
@@ -129,6 +133,8 @@ impl Sim {
         let device = |path| std::fs::metadata(path).map(|metadata| metadata.dev());
         Ok(Self {
             now: 0,
+            deadline: 0,
+            plain: spec.plain,
             rng: Rng::new(spec.seed.derive("schedule", 0)),
             entropy: Rng::new(spec.seed.derive("entropy", 0)),
             polling_slack: *Rng::new(spec.seed.derive("slack", 0)).pick(&POLLING_SLACKS),
@@ -170,7 +176,7 @@ impl Sim {
     /// Runs guests up to the next event. Where a caller stops to look changes nothing that
     /// guests can see.
     pub fn run_until(&mut self, deadline: VirtualTime) -> Result<Event, Abort> {
-        self.code.standing = None;
+        (self.deadline, self.code.standing) = (deadline.0, None);
         loop {
             if let Some(event) = self.events.pop_front() {
                 if let Event::Io(point) = &event {

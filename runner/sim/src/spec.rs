@@ -31,6 +31,9 @@ pub struct Spec {
     pub core: Option<usize>,
     /// Receives the trace as text, a line for each call.
     pub trace: Option<fs::File>,
+    /// Every call stops by `ptrace`, and guests follow their paths themselves. That is slower, and
+    /// has to give the same run.
+    pub plain: bool,
 }
 
 /// A virtual machine, with its own address, clock and disk.

@@ -9,6 +9,7 @@ use std::fs::File;
 use crate::clock::Deadline;
 use crate::object::ObjectId;
 use crate::os::tracee::Tracee;
+use crate::shortcut::Shortcuts;
 use crate::signal::{Action, SigInfo};
 use crate::spec::{ExitStatus, GuestId, HostId};
 use crate::syscall::futex::FutexKey;
@@ -45,6 +46,9 @@ pub struct Process {
     pub limits: [[u64; 2]; 16],
     /// Its shared mappings, read when a futex first needs them.
     pub shared: Option<Vec<Mapping>>,
+    /// Where its program's first stack began.
+    pub stack: u64,
+    pub shortcuts: Shortcuts,
     pub cpu: u64,
     /// When it was made, on its host's monotonic clock.
     pub started: u64,
@@ -197,6 +201,8 @@ impl Process {
             timers: Vec::new(),
             limits,
             shared: None,
+            stack: 0,
+            shortcuts: Shortcuts::default(),
             cpu: 0,
             started,
         })

@@ -6,14 +6,14 @@ use crate::os::memory::{Errno, Memory};
 use crate::os::tracee::Stop;
 use crate::sim::Sim;
 use crate::spec::{Abort, ExitStatus};
-use crate::syscall::{Call, Reply, Trouble};
+use crate::syscall::{Reply, Trouble};
 use crate::task::{Next, Tid, Wait};
 
 /// Virtual nanoseconds that a stop costs, and a clock read. They make polling loops end.
-const STOP_COST: u64 = 2_000;
+pub const STOP_COST: u64 = 2_000;
 const READ_COST: u64 = 200;
 /// Clock reads after which a thread has to yield.
-const READS_PER_TURN: u64 = 2_000;
+pub const READS_PER_TURN: u64 = 2_000;
 
 impl Sim {
     pub(crate) fn turn(&mut self, tid: Tid) -> Result<(), Abort> {
@@ -27,20 +27,9 @@ impl Sim {
     }
 
     fn dispatch(&mut self, tid: Tid) -> Result<(), Abort> {
-        let thread = &self.threads[tid];
-        let call = Call {
-            tid,
-            pid: thread.pid,
-            host: thread.host,
-            number: thread.tracee.regs.orig_rax as i64,
-            args: thread.tracee.arguments(),
-            memory: Memory(tid),
-        };
-        let reply = match self.calls.handler(call.number) {
-            Some(handler) => handler(self, &call),
-            None => Err(self.unsupported(&call, "")),
-        };
-        let next = match reply {
+        let tracee = &self.threads[tid].tracee;
+        let call = self.call(tid, tracee.regs.orig_rax as i64, tracee.arguments());
+        let next = match self.handle(&call) {
             Ok(Reply::Return(result)) => Next::Return(result),
             Err(Trouble::Errno(Errno(errno))) => Next::Return(-i64::from(errno)),
             Err(Trouble::Abort(abort)) => return Err(abort),
@@ -101,6 +90,7 @@ impl Sim {
                 return Ok(());
             }
             self.end_call(tid);
+            self.look_for_shortcut(tid, result)?;
             self.threads[tid].tracee.set_result(result)?;
             return self.run(tid, 0);
         };
@@ -142,6 +132,7 @@ impl Sim {
     }
 
     fn run_to_stop(&mut self, tid: Tid, signal: i32) -> Result<Stop, Abort> {
+        self.offer_shortcuts(tid);
         let thread = &mut self.threads[tid];
         let (pid, host) = (thread.pid, thread.host);
         let clock = &self.hosts[host.0].clock;
@@ -161,7 +152,14 @@ impl Sim {
                 other => break other?,
             }
         };
-        let reads = READS_PER_TURN.saturating_sub(self.page.reads_left());
+        self.catch_up(tid)?;
+        self.count_stop(tid, self.page.reads_left()).map(|()| stop)
+    }
+
+    /// Charges the thread for a stop, and for the clock reads before it.
+    pub(crate) fn count_stop(&mut self, tid: Tid, reads_left: u64) -> Result<(), Abort> {
+        let (pid, host) = (self.threads[tid].pid, self.threads[tid].host);
+        let reads = READS_PER_TURN.saturating_sub(reads_left);
         let cost = STOP_COST + reads * READ_COST;
         self.now += cost;
         self.processes[pid].cpu += self.hosts[host.0].clock.scale(cost);
@@ -176,7 +174,7 @@ impl Sim {
                 "the limit of {limit} stops was reached; the last was {who}'s"
             )));
         }
-        Ok(stop)
+        Ok(())
     }
 
     /// Answers `rdtsc` and `rdtscp`, which fault in guests. False for any other fault.

@@ -65,6 +65,7 @@ fn main() {
         limits: Limits { stops: 1_000_000, processes: 4, disk, memory, wall: None },
         core: None,
         trace: None,
+        plain: false,
     })
     .unwrap();
     let heard = ["connect", "flood", "half-close", "listen"].map(|role| hears(&mut sim, role));

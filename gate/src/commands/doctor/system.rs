@@ -36,7 +36,7 @@ pub fn checks(source: &str, args: &Args) -> Result<(Vec<Check>, PathBuf), Stop> 
     let dir = dirs::cache_dir().map_err(Stop::undecided)?.join("doctor");
     let dir = dir.join(campaign.digest().short());
     let [first, second] = ["first", "second"].map(|name| dir.join(name));
-    let job = Job::new(&campaign, &scenario, &image);
+    let mut job = Job::new(&campaign, &scenario, &image);
     let stopped = |abort: Abort| {
         let remedy = "correct what this names; a campaign would stop here";
         check("the scenario", false, abort.to_string(), remedy)
@@ -56,6 +56,8 @@ pub fn checks(source: &str, args: &Args) -> Result<(Vec<Check>, PathBuf), Stop> 
     }
     let mut checks = vec![check("boot", true, "every node serves", "")];
     checks.extend(judged(&facts, args.faults));
+    // This also shows that the supervisor's shortcuts change nothing for this system.
+    job.plain = true;
     checks.push(match record(&job, &second)? {
         Ok(again) if again.facts == facts => {
             check("repeat", true, format!("all {} stops came again alike", facts.stops), "")

@@ -80,8 +80,8 @@ struct Driver<'a> {
 ///
 /// An error means that the run has no record: it depended on the real machine, or must not go on.
 pub fn drive(job: &Job) -> Result<Execution, Abort> {
-    let Job { campaign, scenario, image, core, .. } = job;
-    let (previous, watch) = (job.previous.as_ref(), job.watch.as_ref());
+    let Job { campaign, scenario, image, .. } = job;
+    let watch = job.watch.as_ref();
     let trace = job.trace.as_ref().map(File::create).transpose()?;
     let data = job.until.as_ref().map(|(_, path)| File::create(path)).transpose()?;
     campaign.check_workload_of(scenario).map_err(|why| Abort::CannotStart(why.to_string()))?;
@@ -93,7 +93,7 @@ pub fn drive(job: &Job) -> Result<Execution, Abort> {
         image,
         recorder: Recorder::new(campaign)?,
         code: Code::load((campaign, scenario, image), watch)?,
-        sim: Sim::start(stage.spec((image, previous), *core, trace))?,
+        sim: Sim::start(stage.spec(job, trace))?,
         stage,
         rng: Rng::new(scenario.seed.derive("driver", 0)),
         nodes: campaign.nodes().map(|_| Node::on(scenario.first_release())).collect(),

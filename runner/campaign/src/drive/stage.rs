@@ -17,7 +17,7 @@ use faultgate_corpus::scenario::Scenario;
 use faultgate_sim::{Abort, Command, HostId, HostSpec, Limits, Spec};
 use faultgate_workload::{Assignment, Phase};
 
-use crate::{Image, image, template};
+use crate::{Image, Job, image, template};
 
 /// The host of the probe, and of every workload phase but `run`.
 pub const OBSERVER: &str = "observer";
@@ -61,12 +61,7 @@ impl<'a> Stage<'a> {
         }
     }
 
-    pub fn spec(
-        self,
-        (image, previous): (&Image, Option<&Image>),
-        core: usize,
-        trace: Option<File>,
-    ) -> Spec {
+    pub fn spec(self, job: &Job, trace: Option<File>) -> Spec {
         let host = |index: usize| {
             let address = match index.checked_sub(self.observer().0) {
                 None => template::address(NodeId(index as u8)),
@@ -76,9 +71,11 @@ impl<'a> Stage<'a> {
             };
             HostSpec { name: self.host_name(HostId(index)), address }
         };
-        let (mut mounts, links) = image.view(self.campaign);
+        let (mut mounts, links) = job.image.view(self.campaign);
         mounts.extend(
-            previous.map(|image| Mount { source: image.dir.clone(), target: PREVIOUS.into() }),
+            job.previous
+                .iter()
+                .map(|image| Mount { source: image.dir.clone(), target: PREVIOUS.into() }),
         );
         let (blast, workload) = (&self.campaign.blast, self.workload());
         Spec {
@@ -93,8 +90,9 @@ impl<'a> Stage<'a> {
                 memory: blast.memory,
                 wall: Some(Duration::from_nanos(blast.wall_per_scenario.0)),
             },
-            core: Some(core),
+            core: Some(job.core),
             trace,
+            plain: job.plain,
         }
     }
 

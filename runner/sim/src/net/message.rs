@@ -282,6 +282,10 @@ impl Sim {
         }
     }
 
+    pub(crate) fn has_gates(&self) -> bool {
+        !self.network.framing.gates.is_empty()
+    }
+
     /// Whether a read would take part of a message, whose points stand in for the read's own.
     pub(crate) fn has_unread_message(&self, id: ObjectId) -> bool {
         self.framed(id).is_some_and(|framed| !framed.unread.is_empty())

@@ -15,8 +15,9 @@ pub struct Launch<'a> {
     pub program: &'a Path,
     pub argv: &'a [String],
     pub env: Vec<String>,
-    /// The second is for where no listener can be had: before Linux 5.19, or below another one.
-    pub filters: [Vec<libc::sock_filter>; 2],
+    /// A filter with notifications. None can be had before Linux 5.19, or below another listener.
+    pub notifying: Option<&'a [libc::sock_filter]>,
+    pub tracing: &'a [libc::sock_filter],
 }
 
 impl Launch<'_> {
@@ -53,10 +54,11 @@ impl Launch<'_> {
             texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
         };
         let (program, argv, env) = (c_path(self.program)?, pointers(argv), pointers(env));
-        let [notifying, tracing] = self.filters.each_ref().map(|filter| libc::sock_fprog {
+        let program_of = |filter: &[libc::sock_filter]| libc::sock_fprog {
             len: filter.len() as u16,
             filter: filter.as_ptr().cast_mut(),
-        });
+        };
+        let (notifying, tracing) = (self.notifying.map(program_of), program_of(self.tracing));
         // A user namespace of its own keeps it from the other guests' memory and open files.
         step("user namespace", unshare_user(0).map(|()| 0))?;
         step("chroot", std::os::unix::fs::chroot(self.root).map(|()| 0))?;
@@ -83,7 +85,9 @@ impl Launch<'_> {
             let fast = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
             let listen = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
                 | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-            let listener = libc::syscall(libc::SYS_seccomp, mode, fast | listen, &notifying);
+            let listener = notifying.map_or(-1, |filter| {
+                libc::syscall(libc::SYS_seccomp, mode, fast | listen, &filter)
+            });
             if listener < 0 {
                 step("seccomp", check(libc::syscall(libc::SYS_seccomp, mode, fast, &tracing)))?;
             }

@@ -1,6 +1,7 @@
 //! Stops by seccomp's user notification, at about half the cost of those by `ptrace`.
 //!
-//! They show only a call's number and arguments, and can only answer it or let it run.
+//! They show only a call's number and arguments, and can only answer it, let it run, or add a
+//! descriptor.
 
 use std::cell::UnsafeCell;
 use std::fs::File;
@@ -71,6 +72,22 @@ impl Listener {
                 Ok(None)
             }
             Err(error) => Err(error),
+        }
+    }
+
+    /// Gives the thread that waits for answer `id` a descriptor for `file`. `flags` may hold
+    /// `O_CLOEXEC`.
+    pub fn add(&self, id: u64, file: &File, flags: i32) -> io::Result<i32> {
+        let (srcfd, newfd_flags) = (file.as_raw_fd() as u32, (flags & libc::O_CLOEXEC) as u32);
+        let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        let add = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
+        loop {
+            // SAFETY: the request reads one description, which outlives the call.
+            match check(unsafe { libc::ioctl(self.0.as_raw_fd(), add, &request) }) {
+                // The kernel has then taken the request back.
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                other => return other.map(|fd| fd as i32),
+            }
         }
     }
 

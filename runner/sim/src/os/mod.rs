@@ -1,10 +1,12 @@
 //! The real kernel: all of faultgate's `unsafe` code is below this module.
 
+pub mod files;
 pub mod launch;
 pub mod listener;
 pub mod memory;
 pub mod sandbox;
 pub mod seccomp;
+pub mod shortcut;
 pub mod tracee;
 pub mod vdso;
 
@@ -55,14 +57,8 @@ pub fn handle_path(file: &File) -> PathBuf {
 
 /// Resolves `path` as a guest whose root is `root` would, into a path of ours without links.
 pub fn resolve_in(root: &File, path: &Path) -> io::Result<PathBuf> {
-    let how = [(libc::O_PATH | libc::O_CLOEXEC) as u64, 0, libc::RESOLVE_IN_ROOT];
-    let path = c_path(path)?;
     loop {
-        // SAFETY: `how` has the layout of `open_how`, and both pointers outlive the call.
-        let opened = unsafe {
-            own(libc::syscall(libc::SYS_openat2, root.as_raw_fd(), path.as_ptr(), &how, 24))
-        };
-        match opened {
+        match files::open_within(root, path, libc::O_PATH, libc::RESOLVE_IN_ROOT) {
             // A rename anywhere on the real machine makes the kernel give up on `..`.
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             other => return std::fs::read_link(handle_path(&other?)),

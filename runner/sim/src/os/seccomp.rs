@@ -10,14 +10,16 @@ pub enum Rule {
     Fail(i32),
     /// Stops only if the fourth argument has one of these bits.
     StopOnFlags(u32),
-    /// Stops by a notification, unless it is a call that we inject.
-    Notify,
+    /// Stops by a notification, unless it is a call that we inject or its third argument has one
+    /// of these bits.
+    NotifyUnless(u32),
 }
 
 const ARCH_X86_64: u32 = 0xc000_003e;
 const NUMBER: u32 = 0;
 const ARCH: u32 = 4;
 const ADDRESS: u32 = 8;
+const THIRD_ARGUMENT: u32 = 32;
 const FOURTH_ARGUMENT: u32 = 40;
 
 /// Any call without a rule stops.
@@ -42,9 +44,11 @@ pub fn compile(rules: impl Iterator<Item = (i64, Rule)>) -> Vec<sock_filter> {
                 vec![load(FOURTH_ARGUMENT), op(BPF_JMP | BPF_JSET, bits, 0, 1), stop, allow]
             }
             // Half of the address is enough, as either stop will do for any other call.
-            Rule::Notify => vec![
+            Rule::NotifyUnless(bits) => vec![
                 load(ADDRESS),
-                op(BPF_JMP | BPF_JEQ, vdso::gadget() as u32 + 2, 0, 1),
+                op(BPF_JMP | BPF_JEQ, vdso::gadget() as u32 + 2, 2, 0),
+                load(THIRD_ARGUMENT),
+                op(BPF_JMP | BPF_JSET, bits, 0, 1),
                 stop,
                 give(libc::SECCOMP_RET_USER_NOTIF),
             ],

@@ -1,5 +1,6 @@
 //! One traced thread.
 
+use std::fs::File;
 use std::io;
 use std::rc::Rc;
 
@@ -210,7 +211,7 @@ impl Tracee {
 
     /// Brings a thread that waits for an answer under `ptrace`, just past its call, which has not run.
     pub fn seize(&mut self) -> io::Result<()> {
-        if !matches!(self.stand, Stand::Notified { .. }) {
+        if !self.is_notified() {
             return Ok(());
         }
         self.signal(libc::SIGSTOP)?;
@@ -231,6 +232,16 @@ impl Tracee {
         self.store(Registers { rax: value as u64, orig_rax: NO_CALL, ..self.regs })
     }
 
+    pub fn is_notified(&self) -> bool {
+        matches!(self.stand, Stand::Notified { .. })
+    }
+
+    /// Gives the thread a descriptor for a file of ours, which only a notified one can take.
+    pub fn add_descriptor(&self, file: &File, flags: i32) -> Option<i32> {
+        let Stand::Notified { id, .. } = self.stand else { return None };
+        self.listener.as_ref()?.add(id, file, flags).ok()
+    }
+
     pub fn holds_call(&self) -> bool {
         self.stand != Stand::Elsewhere
     }
@@ -249,7 +260,8 @@ impl Tracee {
         ];
         slots.into_iter().zip(arguments).for_each(|(slot, value)| *slot = *value);
         if std::mem::replace(&mut self.stand, Stand::Elsewhere) == Stand::AtEntry {
-            self.store(Registers { orig_rax: number as u64, ..regs }).map(|()| 1)
+            // The filter sees the call again, and knows ours by their address.
+            self.store(Registers { orig_rax: number as u64, rip: gadget + 2, ..regs }).map(|()| 1)
         } else {
             self.store(Registers { rip: gadget, rax: number as u64, orig_rax: NO_CALL, ..regs })
                 .map(|()| 2)

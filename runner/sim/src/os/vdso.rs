@@ -9,6 +9,8 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::shortcut::{self, faultgate_shortcut_text};
+
 pub const PAGE: u64 = 4096;
 /// In the gap that the kernel leaves between its mappings and the stack.
 pub const CODE_ADDRESS: u64 = 0x7fff_f810_0000;
@@ -18,10 +20,10 @@ pub const SCRATCH_ADDRESS: u64 = DATA_ADDRESS + 8 * SCRATCH as u64;
 /// One for each fixed clock id, and a last for all others, which name CPU clocks.
 pub const CLOCKS: usize = 13;
 
-// Words of the data page.
-const NOW: usize = 0;
+// Words of the data page. Shortcuts have the others.
+pub(super) const NOW: usize = 0;
 const STEP: usize = 1;
-const READS_LEFT: usize = 2;
+pub(super) const READS_LEFT: usize = 2;
 const OFFSETS: usize = 3;
 const SCRATCH: usize = 64;
 
@@ -178,6 +180,8 @@ fn image() -> Vec<u8> {
     }
     image[STRINGS as usize..][..strings.len()].copy_from_slice(&strings);
     image[TEXT_OFFSET..][..TEXT_SIZE].copy_from_slice(&faultgate_vdso_text);
+    image[shortcut::TEXT_OFFSET..][..faultgate_shortcut_text.len()]
+        .copy_from_slice(&faultgate_shortcut_text);
     image
 }
 
@@ -198,12 +202,18 @@ impl ClockPage {
         }
     }
 
+    pub(super) fn get<const N: usize>(&self, at: usize) -> [u64; N] {
+        std::array::from_fn(|index| self.0[at + index].load(Relaxed))
+    }
+
+    pub(super) fn put(&self, at: usize, words: impl IntoIterator<Item = u64>) {
+        self.0[at..].iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+
     /// Each read advances `now` by `step`, and adds the offset of the clock that was asked for.
     pub fn fill(&self, now: u64, step: u64, reads: u64, offsets: [u64; CLOCKS]) {
-        self.0[NOW].store(now, Relaxed);
-        self.0[STEP].store(step, Relaxed);
-        self.0[READS_LEFT].store(reads, Relaxed);
-        self.0[OFFSETS..].iter().zip(offsets).for_each(|(word, value)| word.store(value, Relaxed));
+        self.put(NOW, [now, step, reads]);
+        self.put(OFFSETS, offsets);
     }
 
     pub fn reads_left(&self) -> u64 {
@@ -211,11 +221,11 @@ impl ClockPage {
     }
 
     pub fn scratch<const N: usize>(&self) -> [u64; N] {
-        std::array::from_fn(|index| self.0[SCRATCH + index].load(Relaxed))
+        self.get(SCRATCH)
     }
 
     pub fn put_scratch(&self, words: &[u64]) -> u64 {
-        self.0[SCRATCH..].iter().zip(words).for_each(|(word, value)| word.store(*value, Relaxed));
+        self.put(SCRATCH, words.iter().copied());
         SCRATCH_ADDRESS
     }
 }

@@ -217,7 +217,7 @@ pub fn truncate(sim: &mut Sim, call: &Call) -> Answer {
         let Some((path, metadata)) =
             path.and_then(|path| Some((path.clone(), path.metadata().ok()?)))
         else {
-            return Ok(Reply::Native);
+            return give(sim.pass(call)?);
         };
         (sim.place_of(call.host, &path), metadata.ino(), metadata.len())
     };

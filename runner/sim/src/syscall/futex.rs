@@ -27,6 +27,16 @@ impl Futexes {
         }
     }
 
+    /// The address of each waiter on a private futex.
+    pub fn waiting_in(&self, memory: Pid) -> impl Iterator<Item = u64> {
+        let [low, high] = [0, u64::MAX].map(|address| FutexKey::Private { memory, address });
+        self.0.range(low..=high).flat_map(|(key, waiters)| {
+            let (FutexKey::Private { address, .. } | FutexKey::Shared { offset: address, .. }) =
+                key;
+            waiters.iter().map(|_| *address)
+        })
+    }
+
     fn first(&self, key: FutexKey, most: i32, bits: u32) -> Vec<(Tid, u32)> {
         let waiters = self.0.get(&key).into_iter().flatten().filter(|(_, own)| own & bits != 0);
         waiters.copied().take(most.max(0) as usize).collect()

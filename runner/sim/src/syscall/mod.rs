@@ -8,6 +8,7 @@ mod file;
 pub mod futex;
 mod host;
 mod io;
+mod lookup;
 mod open;
 pub mod pipe;
 mod poll;
@@ -23,6 +24,9 @@ pub mod table;
 pub mod time;
 pub mod wait;
 
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixDatagram;
 use std::rc::Rc;
 
 use faultgate_corpus::scenario::{Edge, IoKind};
@@ -122,6 +126,18 @@ fn time_words(nanos: u64, unit: u64) -> [u64; 2] {
 }
 
 impl Sim {
+    pub(crate) fn call(&self, tid: Tid, number: i64, args: [u64; 6]) -> Call {
+        let thread = &self.threads[tid];
+        Call { tid, pid: thread.pid, host: thread.host, number, args, memory: Memory(tid) }
+    }
+
+    pub(crate) fn handle(&mut self, call: &Call) -> Answer {
+        match self.calls.handler(call.number) {
+            Some(handler) => handler(self, call),
+            None => Err(self.unsupported(call, "")),
+        }
+    }
+
     pub(crate) fn unsupported(&self, call: &Call, detail: &str) -> Trouble {
         let name =
             self.calls.name(call.number).map_or(format!("number {}", call.number), String::from);
@@ -154,6 +170,13 @@ impl Sim {
 
     /// Takes a descriptor number for an object of ours. `flags` may hold `O_CLOEXEC`.
     fn placeholder(&mut self, call: &Call, flags: i32) -> Result<i32, Trouble> {
+        let tracee = &self.threads[call.tid].tracee;
+        if tracee.is_notified() {
+            let socket = File::from(OwnedFd::from(UnixDatagram::unbound()?));
+            if let Some(fd) = tracee.add_descriptor(&socket, flags) {
+                return Ok(fd);
+            }
+        }
         let kind = libc::SOCK_DGRAM | flags & libc::O_CLOEXEC;
         Ok(self.real(call, libc::SYS_socket, &[libc::AF_UNIX as u64, kind as u64, 0])? as i32)
     }

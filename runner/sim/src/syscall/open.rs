@@ -1,11 +1,12 @@
 //! Opening files, and finding out where a guest's paths lead.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::stat::Stat;
+use super::table::OPENS_ITSELF;
 use super::{Answer, Call, Trouble, fail, give, pipe, procfs};
 use crate::disk::Change;
 use crate::object::{Kind, OpenFile, Place};
@@ -53,9 +54,13 @@ impl Sim {
         os::resolve_in(&host.root_handle, &inside).ok()
     }
 
+    /// A descriptor that the guest has just made itself, with our handle on its file.
+    fn fetch(&self, call: &Call, fd: i64) -> Result<(i32, File), Trouble> {
+        Ok((fd as i32, os::pidfd_getfd(&self.processes[call.pid].handle, fd as i32)?))
+    }
+
     /// Takes note of a real file that the guest now has open. Gives our path to it.
-    fn adopt(&mut self, call: &Call, fd: i32) -> Result<(PathBuf, u64), Trouble> {
-        let handle = os::pidfd_getfd(&self.processes[call.pid].handle, fd)?;
+    fn adopt(&mut self, call: &Call, (fd, handle): (i32, File)) -> Result<(PathBuf, u64), Trouble> {
         let (ours, metadata) = (fs::read_link(handle_path(&handle))?, handle.metadata()?);
         let (path, inode) = (self.guest_path(call.host, &ours), metadata.ino());
         let place = self.place_of(call.host, &ours);
@@ -92,18 +97,45 @@ impl Sim {
 
     /// Gives the guest a file that exists nowhere, with this text in it.
     fn open_text(&mut self, call: &Call, text: &str, flags: i32) -> Answer {
-        let name = self.page.put_scratch(&[0]);
-        let on_exec = if flags & libc::O_CLOEXEC != 0 { libc::MFD_CLOEXEC } else { 0 };
-        let fd = self.real(call, libc::SYS_memfd_create, &[name, on_exec.into()])?;
-        fs::write(format!("/proc/{}/fd/{fd}", call.pid), text)?;
-        self.adopt(call, fd as i32)?;
+        let ours = os::files::in_memory()?;
+        let (fd, file) = match self.threads[call.tid].tracee.add_descriptor(&ours, flags) {
+            Some(fd) => (fd, ours),
+            None => {
+                let name = self.page.put_scratch(&[0]);
+                let on_exec = if flags & libc::O_CLOEXEC != 0 { libc::MFD_CLOEXEC } else { 0 };
+                let fd = self.real(call, libc::SYS_memfd_create, &[name, on_exec.into()])?;
+                self.fetch(call, fd)?
+            }
+        };
+        file.write_all_at(text.as_bytes(), 0)?;
+        self.adopt(call, (fd, file))?;
         give(fd)
+    }
+
+    /// As `openat`, for a call that will not block.
+    fn open_real(
+        &mut self,
+        call: &Call,
+        (directory, path): (u64, u64),
+        (flags, mode): (i32, u64),
+    ) -> Result<(i32, File), Trouble> {
+        let tracee = &self.threads[call.tid].tracee;
+        if tracee.is_notified()
+            && flags & OPENS_ITSELF == 0
+            && let name = call.memory.path(path)?
+            && let Some((file, _)) = self.look_up(call, (directory as i32, &name), flags)?
+            && let Some(fd) = tracee.add_descriptor(&file, flags)
+        {
+            return Ok((fd, file));
+        }
+        let fd = self.real(call, libc::SYS_openat, &[directory, path, flags as u64, mode])?;
+        self.fetch(call, fd)
     }
 }
 
 pub fn memfd_create(sim: &mut Sim, call: &Call) -> Answer {
     let fd = sim.pass(call)?;
-    sim.adopt(call, fd as i32)?;
+    sim.adopt(call, sim.fetch(call, fd)?)?;
     give(fd)
 }
 
@@ -117,6 +149,15 @@ pub fn open(sim: &mut Sim, call: &Call) -> Answer {
     };
     if let Some(end) = sim.threads[call.tid].call.pinned {
         return pipe::finish_opening(sim, call, end, flags);
+    }
+    // Some programs read their own statistics many times a second.
+    if flags & !libc::O_CLOEXEC == libc::O_RDONLY
+        && let Ok(name) = call.memory.path(path)?.strip_prefix("/proc/self")
+        && name.iter().count() == 1
+        && let own = format!("/proc/{}/{}", call.pid, name.display())
+        && let Some(Some(text)) = procfs::process_file(sim, call, &own)?
+    {
+        return sim.open_text(call, &text, flags);
     }
     // A look first: opening could block, or create or empty a file.
     let follow = if flags & libc::O_NOFOLLOW != 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
@@ -166,9 +207,8 @@ pub fn open(sim: &mut Sim, call: &Call) -> Answer {
         }
     }
     // Memory has no direct I/O; it promises no durability either, so nothing else changes.
-    let cached = (flags & !libc::O_DIRECT) as u64;
-    let fd = sim.real(call, libc::SYS_openat, &[directory, path, cached, mode])? as i32;
-    let (ours, inode) = sim.adopt(call, fd)?;
+    let (fd, file) = sim.open_real(call, (directory, path), (flags & !libc::O_DIRECT, mode))?;
+    let (ours, inode) = sim.adopt(call, (fd, file))?;
     let seen = sim.guest_path(call.host, &ours);
     if let Some(text) = procfs::process_file(sim, call, &seen)? {
         sim.shut(call, fd)?;

@@ -62,6 +62,8 @@ pub fn clone(sim: &mut Sim, call: &Call) -> Answer {
             fds: parent.fds.clone(),
             actions: parent.actions,
             limits: parent.limits,
+            stack: parent.stack,
+            shortcuts: parent.shortcuts.clone(),
             ..Process::new(tid, call.host, parent.guest, started)?
         };
         child.fds.values().for_each(|&id| sim.objects[id].holders += 1);

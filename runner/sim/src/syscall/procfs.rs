@@ -12,6 +12,7 @@ use crate::net::address::Address;
 use crate::net::stream::Phase;
 use crate::object::{Kind, ObjectId};
 use crate::os::GUEST_ID;
+use crate::os::shortcut::LANDING_PAGES;
 use crate::sim::Sim;
 use crate::task::{Mapping, Pid};
 
@@ -136,7 +137,8 @@ pub fn process_file(
             process.started / TICK,
             RESIDENT_PAGES * 4096,
             u64::MAX,
-            stack_start(pid)?,
+            // The JVM finds its first thread's stack by it.
+            process.stack,
             " 0".repeat(24),
         ),
         "statm" => format!("{RESIDENT_PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n"),
@@ -171,7 +173,7 @@ pub fn readlink(sim: &mut Sim, call: &Call) -> Answer {
     let target = match sim.real_stat(call, directory, path, 0) {
         Ok(target) if link.device() == sim.devices.proc && target.is_placeholder(sim) => target,
         Err(abort @ Trouble::Abort(_)) => return Err(abort),
-        _ => return Ok(Reply::Native),
+        _ => return give(sim.pass(call)?),
     };
     // Of another guest's objects it learns nothing.
     let object =
@@ -198,21 +200,12 @@ fn relatives_object(sim: &Sim, call: &Call, path: &Path) -> Option<ObjectId> {
     object.filter(|_| process.guest == sim.processes[call.pid].guest)
 }
 
-/// The JVM finds its first thread's stack by it.
-fn stack_start(pid: Pid) -> Result<String, Trouble> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat"))?;
-    let stat = String::from_utf8_lossy(&stat);
-    Ok(stat
-        .rsplit(')')
-        .next()
-        .and_then(|rest| rest.split_whitespace().nth(25))
-        .unwrap_or("0")
-        .into())
-}
-
 fn maps(sim: &mut Sim, call: &Call, pid: Pid) -> Result<String, Trouble> {
     let mut text = String::new();
     for Mapping { start, end, access, offset, device, inode, path } in Mapping::all(pid)? {
+        if LANDING_PAGES.contains(&start) {
+            continue;
+        }
         let inode = if inode == 0 { 0 } else { sim.virtual_inode(device, inode) };
         let path = if path.starts_with('/') {
             sim.guest_path(call.host, path.as_ref())

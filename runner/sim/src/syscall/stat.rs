@@ -20,7 +20,7 @@ const TERMINAL: u64 = 136 << 8;
 
 /// The kernel's `struct stat`, as words.
 #[derive(Clone, Copy)]
-pub struct Stat([u64; 18]);
+pub struct Stat(pub [u64; 18]);
 
 impl Stat {
     pub fn device(self) -> u64 {
@@ -60,6 +60,11 @@ impl Sim {
         path: u64,
         flags: i32,
     ) -> Result<Stat, Trouble> {
+        if let Ok(name) = call.memory.path(path)
+            && let Some(stat) = self.look_at(call, (directory as i32, &name), flags)?
+        {
+            return Ok(stat);
+        }
         self.real(call, libc::SYS_newfstatat, &[directory, path, SCRATCH_ADDRESS, flags as u64])?;
         Ok(Stat(self.page.scratch()))
     }
@@ -148,18 +153,24 @@ impl Sim {
 
 pub fn stat(sim: &mut Sim, call: &Call) -> Answer {
     let [a, b, c, d, ..] = call.args;
-    let (real, out) = match call.number {
-        libc::SYS_stat => (sim.real_stat(call, HERE, a, 0)?, b),
-        libc::SYS_lstat => (sim.real_stat(call, HERE, a, libc::AT_SYMLINK_NOFOLLOW)?, b),
-        libc::SYS_newfstatat => (sim.real_stat(call, a, b, d as i32)?, c),
-        _ => {
-            sim.real(call, libc::SYS_fstat, &[a, SCRATCH_ADDRESS])?;
-            (Stat(sim.page.scratch()), b)
-        }
+    let (directory, path, flags, out) = match call.number {
+        libc::SYS_stat => (HERE, a, 0, b),
+        libc::SYS_lstat => (HERE, a, libc::AT_SYMLINK_NOFOLLOW, b),
+        libc::SYS_newfstatat => (a, b, d as i32, c),
+        _ if (a as i32) < 0 => return fail(libc::EBADF),
+        _ => (a, sim.page.put_scratch(&[0]), libc::AT_EMPTY_PATH, b),
     };
-    let words = match sim.behind_placeholder(call, real) {
-        Some(id) => sim.stat_of_object(call, id),
-        None => sim.scrub(call, real),
+    let is_own = flags == libc::AT_EMPTY_PATH && call.memory.read(path, 1) == Ok(vec![0]);
+    let object = sim.object_of(call, directory as i32).ok().filter(|_| is_own);
+    let words = match object.map(|id| (id, &sim.objects[id].kind)) {
+        None | Some((_, Kind::File(_) | Kind::Random)) => {
+            let real = sim.real_stat(call, directory, path, flags)?;
+            match sim.behind_placeholder(call, real) {
+                Some(id) => sim.stat_of_object(call, id),
+                None => sim.scrub(call, real),
+            }
+        }
+        Some((id, _)) => sim.stat_of_object(call, id),
     };
     call.memory.put_words(out, words)?;
     OK

@@ -163,46 +163,38 @@ const TABLE: &[(i64, &str, Class)] = table! {
         => Emulated(host::zero),
 };
 
-/// Frequent calls whose handlers need nothing of the thread but the call's arguments.
-const PLAIN: &[i64] = &[
-    libc::SYS_futex,
-    libc::SYS_epoll_pwait,
-    libc::SYS_epoll_wait,
-    libc::SYS_nanosleep,
-    libc::SYS_clock_nanosleep,
-    libc::SYS_poll,
-    libc::SYS_ppoll,
-    libc::SYS_select,
-    libc::SYS_pselect6,
-    libc::SYS_epoll_ctl,
-    libc::SYS_sched_yield,
-    libc::SYS_clock_gettime,
-    libc::SYS_getrandom,
-    libc::SYS_getrusage,
-    libc::SYS_times,
-    libc::SYS_getsockopt,
-    libc::SYS_setsockopt,
-    libc::SYS_getsockname,
-    libc::SYS_getpeername,
-    libc::SYS_timerfd_settime,
-];
-/// Plain too, but I/O points, at which an observer reads the stack.
-const PLAIN_IO: &[i64] = &[
-    libc::SYS_read,
-    libc::SYS_write,
-    libc::SYS_readv,
-    libc::SYS_writev,
-    libc::SYS_pwrite64,
-    libc::SYS_recvfrom,
-    libc::SYS_sendto,
-    libc::SYS_recvmsg,
-    libc::SYS_sendmsg,
-    libc::SYS_fsync,
-    libc::SYS_fdatasync,
-];
+macro_rules! numbers {
+    ($($name:ident)+) => { &[$(libc::$name),+] };
+}
+
+/// Calls that stop by a notification, the most frequent first. Their handlers seldom have the
+/// thread make a call, which then costs a stop more.
+const NOTIFIED: &[i64] = numbers! {
+    SYS_futex SYS_epoll_pwait SYS_epoll_wait SYS_read SYS_write SYS_nanosleep SYS_writev
+    SYS_recvfrom SYS_sendto SYS_epoll_ctl SYS_newfstatat SYS_close SYS_fcntl SYS_poll
+    SYS_clock_nanosleep SYS_ppoll SYS_select SYS_pselect6 SYS_readv SYS_recvmsg SYS_sendmsg
+    SYS_fstat SYS_stat SYS_lstat SYS_readlink SYS_readlinkat SYS_getdents64 SYS_ioctl
+    SYS_sched_yield SYS_clock_gettime SYS_getrandom SYS_getrusage SYS_times SYS_timerfd_settime
+    SYS_getsockopt SYS_setsockopt SYS_getsockname SYS_getpeername SYS_socket SYS_socketpair
+    SYS_accept SYS_accept4 SYS_connect SYS_listen SYS_shutdown SYS_pipe SYS_pipe2 SYS_eventfd2
+    SYS_epoll_create1 SYS_rt_sigaction SYS_wait4 SYS_kill SYS_tgkill SYS_setitimer SYS_getppid
+    SYS_prlimit64 SYS_sched_getaffinity SYS_sysinfo SYS_uname SYS_set_tid_address
+};
+/// Likewise, except where stacks are watched: reading one takes `ptrace`.
+const ON_FILES: &[i64] = numbers!(SYS_pwrite64 SYS_fsync SYS_fdatasync);
+/// With these flags, only the guest itself can open a file.
+pub const OPENS_ITSELF: i32 = libc::O_CREAT | libc::O_PATH | libc::O_TMPFILE & !libc::O_DIRECTORY;
+
+/// Guests cannot tell them apart.
+pub struct Filters {
+    pub tracing: Vec<libc::sock_filter>,
+    pub notifying: Vec<libc::sock_filter>,
+    pub watching: Vec<libc::sock_filter>,
+}
 
 pub struct Calls {
     by_number: Vec<Option<(&'static str, Class)>>,
+    pub filters: Filters,
 }
 
 impl Calls {
@@ -212,7 +204,7 @@ impl Calls {
             let twice = by_number[number as usize].replace((&name["SYS_".len()..], class));
             assert!(twice.is_none(), "{name} is listed twice");
         }
-        Self { by_number }
+        Self { by_number, filters: Filters::new() }
     }
 
     fn entry(&self, number: i64) -> Option<(&'static str, Class)> {
@@ -229,9 +221,10 @@ impl Calls {
     pub fn name(&self, number: i64) -> Option<&'static str> {
         self.entry(number).map(|(name, _)| name)
     }
+}
 
-    /// With notifications, and for a machine that has none. Guests cannot tell them apart.
-    pub fn filters(observed: bool) -> [Vec<libc::sock_filter>; 2] {
+impl Filters {
+    fn new() -> Self {
         let rules = TABLE.iter().filter_map(|&(number, _, class)| match class {
             Native => Some((number, Rule::Allow)),
             Refused(errno) => Some((number, Rule::Fail(errno))),
@@ -240,8 +233,15 @@ impl Calls {
             }
             Emulated(_) | Unsupported => None,
         });
-        let plain = PLAIN.iter().chain(if observed { &[] } else { PLAIN_IO });
-        let plain = plain.map(|&number| (number, Rule::Notify));
-        [seccomp::compile(plain.chain(rules.clone())), seccomp::compile(rules)]
+        let notifying = |more: &[i64]| {
+            let always = NOTIFIED.iter().chain(more).map(|&number| (number, Rule::NotifyUnless(0)));
+            let opens = (libc::SYS_openat, Rule::NotifyUnless(OPENS_ITSELF as u32));
+            seccomp::compile(always.chain([opens]).chain(rules.clone()))
+        };
+        Self {
+            notifying: notifying(ON_FILES),
+            watching: notifying(&[]),
+            tracing: seccomp::compile(rules),
+        }
     }
 }

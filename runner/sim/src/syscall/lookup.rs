@@ -1,0 +1,84 @@
+//! Following a guest's path ourselves, where that surely leads where the guest's own call would.
+//!
+//! It saves the stops of having the guest make the call. Wherever a function here gives `None`,
+//! the guest has to.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use super::stat::Stat;
+use super::{Call, Trouble, fail};
+use crate::object::Kind;
+use crate::os::files::{self, open_within, with_guest_rights};
+use crate::sim::Sim;
+
+/// What lies behind these names depends on the process that asks.
+const PERSONAL: [&str; 4] = ["proc", "self", "thread-self", "fd"];
+
+impl Sim {
+    fn handle_of(&self, call: &Call, fd: i32) -> Option<&File> {
+        match &self.objects[*self.processes[call.pid].fds.get(&fd)?].kind {
+            Kind::File(file) => Some(&file.handle),
+            _ => None,
+        }
+    }
+
+    /// Opens what exists. `flags` must not make a file.
+    pub(super) fn look_up(
+        &self,
+        call: &Call,
+        (directory, path): (i32, &Path),
+        flags: i32,
+    ) -> Result<Option<(File, Stat)>, Trouble> {
+        if self.plain || path.iter().any(|name| PERSONAL.iter().any(|personal| name == *personal)) {
+            return Ok(None);
+        }
+        let working;
+        let (base, bound) = match directory {
+            _ if path.is_absolute() => {
+                (Some(&self.hosts[call.host.0].root_handle), libc::RESOLVE_IN_ROOT)
+            }
+            libc::AT_FDCWD => {
+                let link = format!("/proc/{}/cwd", call.tid);
+                working = File::options().read(true).custom_flags(libc::O_PATH).open(link).ok();
+                (working.as_ref(), libc::RESOLVE_BENEATH)
+            }
+            fd => (self.handle_of(call, fd), libc::RESOLVE_BENEATH),
+        };
+        let Some(base) = base else { return Ok(None) };
+        let open = |flags| open_within(base, path, flags, bound | libc::RESOLVE_NO_MAGICLINKS);
+        // A link that leads nowhere for us may lead to one of the guest's descriptors.
+        let is_absent = || open(libc::O_PATH | libc::O_NOFOLLOW).is_err();
+        let found = with_guest_rights(|| {
+            open(flags).map_err(|error| error.raw_os_error() == Some(libc::ENOENT) && is_absent())
+        })?;
+        match found {
+            Ok(file) => {
+                let stat = Stat(files::stat(&file)?);
+                Ok((stat.device() != self.devices.proc).then_some((file, stat)))
+            }
+            Err(true) => fail(libc::ENOENT),
+            Err(false) => Ok(None),
+        }
+    }
+
+    /// As `newfstatat`.
+    pub(super) fn look_at(
+        &self,
+        call: &Call,
+        (directory, path): (i32, &Path),
+        flags: i32,
+    ) -> Result<Option<Stat>, Trouble> {
+        let link = match flags {
+            libc::AT_EMPTY_PATH if path.as_os_str().is_empty() && !self.plain => {
+                let stat = self.handle_of(call, directory).map(files::stat).transpose()?;
+                return Ok(stat.map(Stat));
+            }
+            0 => 0,
+            libc::AT_SYMLINK_NOFOLLOW => libc::O_NOFOLLOW,
+            _ => return Ok(None),
+        };
+        Ok(self.look_up(call, (directory, path), libc::O_PATH | link)?.map(|(_, stat)| stat))
+    }
+}
