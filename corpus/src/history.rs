@@ -54,11 +54,11 @@ impl Event {
 impl std::fmt::Display for Event {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const SHOWN: usize = 60;
-        let (Self { kind, f, key, node, .. }, value) = (self, self.value.to_string());
-        let cut = if value.chars().count() > SHOWN { "…" } else { "" };
+        let (Self { kind, f, key, node, .. }, value) =
+            (self, crate::shorten(&self.value.to_string(), SHOWN));
         let key = key.as_ref().map(|key| format!(" {key:.SHOWN$}")).unwrap_or_default();
         let node = node.map(|node| format!(" on {node}")).unwrap_or_default();
-        write!(out, "{:6} {f:.SHOWN$}{key} {value:.SHOWN$}{cut}{node}", kind.to_string())
+        write!(out, "{:6} {f:.SHOWN$}{key} {value}{node}", kind.to_string())
     }
 }
 

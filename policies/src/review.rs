@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use faultgate_corpus::Digest;
 use faultgate_corpus::campaign::{Campaign, Invariant, Owner, Parameter};
 use faultgate_corpus::fault::FaultKind;
+use faultgate_corpus::{Digest, shorten};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -48,10 +48,9 @@ pub struct Edit {
 
 impl std::fmt::Display for Edit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [from, to] = [&self.from, &self.to].map(|value| match value.to_string() {
-            _ if value.is_null() => "nothing".into(),
-            text if text.chars().count() > QUOTED => format!("{text:.QUOTED$}…"),
-            text => text,
+        let [from, to] = [&self.from, &self.to].map(|value| match value {
+            Value::Null => "nothing".into(),
+            _ => shorten(&value.to_string(), QUOTED),
         });
         write!(f, "{} from {from} to {to}", self.path.join("."))
     }

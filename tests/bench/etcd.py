@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures faultgate on real etcd, and prints the figures of docs/performance.md.
 
-usage: tests/bench/etcd.py FAULTGATE OUT_DIR [speed] [roots] [findings] [soundness] [determinism]
+usage: tests/bench/etcd.py FAULTGATE OUT_DIR [roots] [findings] [soundness] [determinism]
 
 With no part named it runs them all. `determinism` compares with the records that `soundness`
 left in OUT_DIR. `roots` needs root, to run once as another user. Exits 1 if a bar is missed.
@@ -21,7 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-Json = dict[str, Any]
+from common import Json, children, report
+
 SEED = "1"
 
 
@@ -36,14 +37,6 @@ class Ran:
 
     def estimates(self) -> list[Json]:
         return [r["facts"] for r in self.records if r["slot"]["phase"] == "estimate"]
-
-
-def children(pid: int) -> list[int]:
-    found: list[int] = []
-    with contextlib.suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            found += map(int, (task / "children").read_text().split())
-    return found
 
 
 def peak_mib(pid: int) -> float:
@@ -85,21 +78,6 @@ def campaign(binary: Path, out: Path, scenarios: int, *flags: str, **how: Any) -
 def breaks(facts: Json) -> list[str]:
     outcomes = facts["invariants"].values()
     return [o["broken"]["symptom"] for o in outcomes if isinstance(o, dict) and "broken" in o]
-
-
-def report(met: bool, text: str) -> bool:
-    print(f"{'ok    ' if met else 'MISSED'} {text}", flush=True)
-    return met
-
-
-def speed(binary: Path, out: Path) -> bool:
-    core = max(os.sched_getaffinity(0))
-    ran = campaign(
-        binary, out / "speed", 20, "--jobs", "1", preexec_fn=lambda: os.sched_setaffinity(0, {core})
-    )
-    ratio = ran.summary["virtual_seconds"] / ran.wall
-    stops = sum(r["facts"]["stops"] for r in ran.records) // len(ran.records)
-    return report(ratio >= 8, f"speed: {ratio:.1f}x real time on one core, {stops} stops a scenario")
 
 
 def roots(binary: Path, out: Path) -> bool:
@@ -178,7 +156,7 @@ def determinism(binary: Path, out: Path) -> bool:
 
 def main() -> int:
     parts: dict[str, Callable[[Path, Path], bool]] = {
-        part.__name__: part for part in [speed, roots, findings, soundness, determinism]
+        part.__name__: part for part in [roots, findings, soundness, determinism]
     }
     if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
         print(__doc__, file=sys.stderr)

@@ -19,7 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-Json = dict[str, Any]
+from common import Json, report
+
 T = TypeVar("T")
 R = TypeVar("R")
 HERE = Path(__file__).resolve().parent
@@ -53,11 +54,6 @@ ETCD_BASELINE = [
     "pre-vote=false",
     "log-level=info",
 ]
-
-
-def report(met: bool, text: str) -> bool:
-    print(f"{'ok    ' if met else 'MISSED'} {text}", flush=True)
-    return met
 
 
 class Bench:

@@ -21,6 +21,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from common import report
+
 HUB = Path(__file__).resolve().parent.parent / "github/hub.py"
 CAMPAIGNS = "/api/v1/repos/team/system/campaigns"
 
@@ -62,11 +64,6 @@ def serving(binary: Path, out: Path, config: str) -> Iterator[Gate]:
     places = ["--data", out / "data", "--config", out / "service.toml"]
     with running(binary, "serve", "--json", "--listen", "127.0.0.1:0", *places) as process:
         yield Gate(process, out / "data")
-
-
-def report(met: bool, text: str) -> bool:
-    print(f"{'ok    ' if met else 'MISSED'} {text}", flush=True)
-    return met
 
 
 def webhooks(binary: Path, out: Path) -> bool:

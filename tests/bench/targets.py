@@ -13,22 +13,15 @@ import sys
 import time
 import tomllib
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from common import SAFE, Json, report
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 TARGETS = sorted(path.stem for path in (ROOT / "runner/targets").glob("*.toml"))
 BUGS: dict[str, Json] = tomllib.loads((HERE / "bugs.toml").read_text())
-# Without it, a known failure stops a server in many scenarios.
-SAFE = {"zookeeper": ["--set=snapshot.trust.empty=true"]}
 # The scenarios in one round of a hunt.
 HUNTED = {"etcd": 300, "zookeeper": 100, "nats": 300}
-
-
-def report(met: bool, text: str) -> bool:
-    print(f"{'ok    ' if met else 'MISSED'} {text}", flush=True)
-    return met
 
 
 def symptoms(ran: Json) -> list[str]:

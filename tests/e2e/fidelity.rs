@@ -28,8 +28,11 @@ pub fn guest(source: &str) -> TempDir {
 }
 
 fn exec(dir: &TempDir, seed: u64, argv: &[&str]) -> Ran {
-    let seed = seed.to_string();
-    run(faultgate(dir.path()).args(["--json", "exec", "--seed", &seed, "--"]).args(argv))
+    run(faultgate(dir.path()).args(["--json", "exec", "--seed", &seed.to_string()]).args(argv))
+}
+
+fn plainly<'a>(argv: &[&'a str]) -> Vec<&'a str> {
+    [&["--plain"], argv].concat()
 }
 
 /// Guests end with the line `done`, so that two runs which both fail early do not agree.
@@ -41,10 +44,11 @@ fn agrees(source: &str, argv: &[&str], least_lines: usize) {
     let native = run(native.args(argv).current_dir(&dir).stdin(Stdio::null())).exits(0).stdout;
     assert!(native.ends_with("\ndone\n") && native.lines().count() >= least_lines, "{native}");
 
-    // The last run is from another directory.
+    // The last run is from another directory, and has none of the supervisor's shortcuts.
     let copy = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     run(Command::new("cp").arg("-a").arg(dir.path().join(".")).arg(copy.path())).exits(0);
-    let hashes = [(&dir, 2), (&dir, 3), (&dir, 1), (&copy, 1)].map(|(dir, seed)| {
+    let runs = [(&dir, 2, argv), (&dir, 3, argv), (&dir, 1, argv), (&copy, 1, &plainly(argv))];
+    let hashes = runs.map(|(dir, seed, argv)| {
         let ran = exec(dir, seed, argv).exits(0).json();
         let supervised = ran["stdout"].as_str().unwrap();
         for (supervised, native) in supervised.lines().zip(native.lines()) {
@@ -65,6 +69,39 @@ fn c_threads() {
 #[test]
 fn c_spin_locks() {
     agrees("spinlock.c", &["./guest"], 2);
+}
+
+#[test]
+fn c_shortcuts() {
+    agrees("shortcuts.c", &["./guest"], 20);
+}
+
+#[test]
+fn shortcuts_are_taken_and_change_nothing() {
+    let dir = guest("shortcuts.c");
+    for seed in 4..8 {
+        let [quick, plain] = [vec!["./guest"], plainly(&["./guest"])]
+            .map(|argv| exec(&dir, seed, &argv).exits(0).json());
+        let count = |ran: &serde_json::Value, key: &str| ran[key].as_u64().unwrap();
+        assert!(2 * count(&quick, "shortcuts") > count(&quick, "stops"), "{quick}");
+        assert_eq!(count(&plain, "shortcuts"), 0);
+        assert_eq!(quick["trace_hash"], plain["trace_hash"], "seed {seed}");
+    }
+}
+
+/// The supervisor, which follows most paths for a guest, has rights and descriptors of its own.
+#[test]
+fn a_path_leads_where_the_guest_itself_would_get() {
+    let script = "cd /data; mkdir shut; echo a >shut/in; echo b >secret; echo c >open; exec 77<open
+        chmod 0 shut secret; ln -s /dev/fd/77 held; ln -s /config/../../disks out
+        for path in shut/in secret held out ../../data/open /../disks; do cat $path 2>&1; done";
+    let (dir, argv) = (TempDir::new().unwrap(), ["bash", "-c", script]);
+    let [quick, plain] = [argv.into(), plainly(&argv)].map(|argv| exec(&dir, 1, &argv).json());
+    let lines = quick["stdout"].as_str().unwrap().lines();
+    let ends: Vec<_> = lines.filter_map(|line| line.rsplit(": ").next()).collect();
+    let (denied, absent) = ("Permission denied", "No such file or directory");
+    assert_eq!(ends, [denied, denied, "c", absent, "c", absent]);
+    assert_eq!(quick["trace_hash"], plain["trace_hash"]);
 }
 
 #[test]

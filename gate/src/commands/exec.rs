@@ -56,6 +56,7 @@ pub fn run(Args { seed, env, trace, plain, argv }: Args, json: bool) -> Result<E
             "trace_hash": executed.trace_hash,
             "virtual_seconds": executed.virtual_time.as_secs_f64(),
             "stops": executed.stops,
+            "shortcuts": executed.shortcuts,
         });
         println!("{object}");
     }

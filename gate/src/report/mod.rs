@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use faultgate_corpus::campaign::{Campaign, Subject};
 use faultgate_corpus::model::{Edge, Model};
 use faultgate_corpus::record::{Phase, Record, Slot};
-use faultgate_corpus::{Digest, Seed};
+use faultgate_corpus::{Digest, Seed, shorten};
 use faultgate_pages::{Value, context};
 use faultgate_policies::{Decision, Group, Mark, Plan, Policy, Row};
 
@@ -94,11 +94,6 @@ fn page_with(bundle: &Bundle, timelines: usize) -> String {
     faultgate_pages::render("report.html", values)
 }
 
-fn clipped(text: &str) -> String {
-    let cut = if text.chars().count() > SENTENCE_CHARS { "…" } else { "" };
-    format!("{text:.SENTENCE_CHARS$}{cut}")
-}
-
 fn replay_of(slot: Slot) -> String {
     format!("faultgate replay {}", scenario_path(slot))
 }
@@ -112,8 +107,8 @@ impl Bundle<'_> {
             group,
             first => group.first.to_string(),
             pardon => pardon(group),
-            sentence => clipped(&located(self.decision, told.map_or(&group.symptom, |it| &it.sentence))),
-            steps => told.map(|it| Vec::from_iter(it.steps.iter().take(MOST_STEPS).map(|it| clipped(it)))),
+            sentence => shorten(&located(self.decision, told.map_or(&group.symptom, |it| &it.sentence)), SENTENCE_CHARS),
+            steps => told.map(|it| Vec::from_iter(it.steps.iter().take(MOST_STEPS).map(|it| shorten(it, SENTENCE_CHARS)))),
             replay => replay_of(group.example),
             shrunk => told.and_then(|it| Some(format!("faultgate replay {}", it.shrunk.as_ref()?))),
             timeline => room.and_then(|room| timeline::of(self, group, room)),

@@ -39,6 +39,7 @@ pub struct Executed {
     pub trace_hash: Digest,
     pub virtual_time: VirtualTime,
     pub stops: u64,
+    pub shortcuts: u64,
     pub captured: BTreeMap<Stream, Vec<u8>>,
 }
 
@@ -116,5 +117,5 @@ const SIGPIPE: u8 = 13;
 
 fn finish(sim: &Sim, status: ExitStatus, captured: BTreeMap<Stream, Vec<u8>>) -> Executed {
     let (trace_hash, virtual_time, stops) = (sim.trace_hash(), sim.now(), sim.stops());
-    Executed { status, trace_hash, virtual_time, stops, captured }
+    Executed { status, trace_hash, virtual_time, stops, shortcuts: sim.shortcuts(), captured }
 }

@@ -21,7 +21,7 @@ mod worker;
 pub use cache::SetupError;
 pub use code::CodeMap;
 pub use corpus::{Corpus, Kept, Offer, Replays, Source};
-pub use drive::Execution;
+pub use drive::{Execution, layout};
 pub use exec::{Exec, Executed, exec};
 pub use exposure::system_software;
 pub use faultgate_sim::{Abort, Confinement, ExitStatus, Mount, Stream};

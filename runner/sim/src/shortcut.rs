@@ -76,7 +76,7 @@ impl Sim {
     pub(crate) fn catch_up(&mut self, tid: Tid) -> Result<(), Abort> {
         let mut index = 0;
         while let Some(Taken { number, args, result, reads_left }) = self.page.taken(index) {
-            index += 1;
+            (index, self.shortcuts) = (index + 1, self.shortcuts + 1);
             self.count_stop(tid, reads_left)?;
             // The guest can write anything there.
             let goes_on = is_shortcut(number, args, result) && self.pick() == Some(tid);

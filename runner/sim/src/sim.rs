@@ -96,6 +96,7 @@ pub struct Sim {
     pub(crate) page: ClockPage,
     pub(crate) trace: Trace,
     pub(crate) stops: u64,
+    pub(crate) shortcuts: u64,
     pub(crate) limits: Limits,
     pub(crate) watchdog: Watchdog,
 }
@@ -168,6 +169,7 @@ impl Sim {
             page,
             trace: Trace::new(spec.trace),
             stops: 0,
+            shortcuts: 0,
             limits: spec.limits,
             watchdog: Watchdog::new(),
         })
@@ -228,6 +230,11 @@ impl Sim {
 
     pub fn stops(&self) -> u64 {
         self.stops
+    }
+
+    /// How many of the stops were calls that guests answered themselves.
+    pub fn shortcuts(&self) -> u64 {
+        self.shortcuts
     }
 
     pub fn trace_hash(&self) -> Digest {

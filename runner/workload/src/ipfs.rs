@@ -9,7 +9,7 @@ use std::time::Duration;
 use faultgate_corpus::{NodeId, Rng};
 use serde_json::{Value, json};
 
-use crate::call::{CallError, unknown};
+use crate::call::{CallError, not_sent, unknown};
 use crate::client::{self, Invocation, Workload, after, nodes, probe};
 use crate::{Assignment, GuestError, web};
 
@@ -186,18 +186,20 @@ impl Workload for Pins<'_> {
         node: NodeId,
         operation: &Operation,
     ) -> Result<Option<Value>, CallError> {
-        let unsent = |error: CallError| CallError::NotSent(error.to_string());
         match operation {
             Operation::Add { name, collect, .. } => {
                 let api = &mut self.apis[node.index()];
                 if *collect {
-                    api.add(&format!("garbage-{name}"), false).await.map_err(unsent)?;
-                    api.call("repo/gc", None).await.map_err(unsent)?.map_err(CallError::NotSent)?;
+                    api.add(&format!("garbage-{name}"), false).await.map_err(not_sent)?;
+                    api.call("repo/gc", None)
+                        .await
+                        .map_err(not_sent)?
+                        .map_err(CallError::NotSent)?;
                 }
                 self.latest = Some((node, name.clone(), api.add(name, true).await?));
             }
             Operation::Copy { cid, from, .. } => {
-                self.connect(node, *from).await.map_err(unsent)?;
+                self.connect(node, *from).await.map_err(not_sent)?;
                 self.apis[node.index()].json(&format!("pin/add?arg={cid}"), None).await?;
             }
             Operation::Members(_) => return self.members(node).await.map(Some),

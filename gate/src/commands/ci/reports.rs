@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::shorten;
 use faultgate_corpus::toml_file::{self, Invalid, printable};
 use faultgate_policies::{Group, Key, Verdict};
 use faultgate_service::step::Break;
@@ -272,7 +273,7 @@ fn suspects<'a>(
 /// One line, of a bounded length. XML has no way to hold the last two characters.
 fn plain(text: &str) -> String {
     let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    if text.chars().count() > TEXT { format!("{text:.TEXT$}…") } else { text }
+    shorten(&text, TEXT)
 }
 
 /// CommonMark lets a backslash make any ASCII punctuation plain.

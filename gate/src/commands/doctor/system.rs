@@ -41,7 +41,7 @@ pub fn checks(source: &str, args: &Args) -> Result<(Vec<Check>, PathBuf), Stop> 
         let remedy = "correct what this names; a campaign would stop here";
         check("the scenario", false, abort.to_string(), remedy)
     };
-    let Execution { facts, failed_boot, .. } = match record(&job, &first)? {
+    let Execution { facts, failed_boot, shortcuts, .. } = match record(&job, &first)? {
         Ok(execution) => execution,
         Err(abort) => return Ok((vec![stopped(abort)], dir)),
     };
@@ -60,7 +60,11 @@ pub fn checks(source: &str, args: &Args) -> Result<(Vec<Check>, PathBuf), Stop> 
     job.plain = true;
     checks.push(match record(&job, &second)? {
         Ok(again) if again.facts == facts => {
-            check("repeat", true, format!("all {} stops came again alike", facts.stops), "")
+            let found = format!(
+                "all {} stops came again alike; the first run had {shortcuts} as shortcuts",
+                facts.stops
+            );
+            check("repeat", true, found, "")
         }
         Ok(_) => {
             let found =
@@ -77,6 +81,9 @@ pub fn checks(source: &str, args: &Args) -> Result<(Vec<Check>, PathBuf), Stop> 
 fn record(job: &Job, dir: &Path) -> Result<Result<Execution, Abort>, Stop> {
     let cannot_write = |error| Stop::undecided(format!("{}: {error}", dir.display()));
     fs::create_dir_all(dir.join("logs")).map_err(cannot_write)?;
+    if let Ok(hosts) = faultgate_campaign::layout(job) {
+        fs::write(dir.join("hosts.json"), format!("{hosts:#}\n")).map_err(cannot_write)?;
+    }
     let mut job = job.clone();
     (job.details, job.trace) = (true, Some(dir.join(TRACE)));
     let result = job.run();

@@ -131,6 +131,13 @@ impl Driver<'_> {
         let details = Some(Details { history: run.history, logs, timeline, lanes });
         let opened = self.sim.opened().filter(|_| !self.campaign.system.mounts.is_empty());
         let opened = opened.map(String::from).collect();
-        Execution { facts, details, feedback, failed_boot: !self.booted, opened }
+        Execution {
+            facts,
+            details,
+            feedback,
+            failed_boot: !self.booted,
+            opened,
+            shortcuts: self.sim.shortcuts(),
+        }
     }
 }

@@ -215,15 +215,13 @@ impl Driver<'_> {
             self.note(format!("{id} {status}"));
             return Ok(true);
         }
-        if node.gave_up == Some(guest) {
-            node.start_at = Some(now + RESTART_DELAY);
-            self.note(format!("{id} gave up and {status}"));
-            return Ok(true);
-        }
+        let gave_up = node.gave_up == Some(guest);
         // Any other failure is left as it is until the heal.
-        let comes_back = node.had_disk_error || node.joining || node.terminating;
+        let comes_back = gave_up || node.had_disk_error || node.joining || node.terminating;
         node.start_at = comes_back.then_some(now + RESTART_DELAY);
-        if !node.failed {
+        if gave_up {
+            self.note(format!("{id} gave up and {status}"));
+        } else if !node.failed {
             self.failed(id, status.to_string(), self.recorder.last_line(&id.to_string()));
         }
         Ok(true)

@@ -36,7 +36,7 @@ impl Driver<'_> {
             })
         };
         let faults = self.steps.iter().filter_map(span).collect();
-        let messages = self.sim.arrivals().into_iter().map(|it| Arrival {
+        let messages = self.sim.take_arrivals().into_iter().map(|it| Arrival {
             at: it.at,
             from: NodeId(it.from.0 as u8),
             to: NodeId(it.to.0 as u8),

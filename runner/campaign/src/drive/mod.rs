@@ -34,6 +34,7 @@ use nemesis::Progress;
 use observer::Observer;
 use recorder::{Heard, Recorder, Speaker};
 use stage::Stage;
+pub use stage::layout;
 
 const RETRY: VirtualTime = VirtualTime::from_millis(100);
 /// How long the cluster has to serve again if no invariant says, and to answer the final reads.
@@ -50,6 +51,8 @@ pub struct Execution {
     pub failed_boot: bool,
     /// The files that guests opened or ran, if the campaign has mounts.
     pub opened: Vec<String>,
+    /// How many stops were calls that guests answered themselves. It depends on the machine.
+    pub shortcuts: u64,
 }
 
 struct Driver<'a> {
@@ -108,7 +111,7 @@ pub fn drive(job: &Job) -> Result<Execution, Abort> {
     };
     driver.watch_code();
     if job.details {
-        driver.sim.arrivals();
+        driver.sim.note_arrivals();
     }
     let ran = driver.phases();
     let cut_short = match ran.and(driver.recorder.finish(driver.sim.now())) {
@@ -162,7 +165,7 @@ impl Driver<'_> {
         self.begin_faults();
         let mut clients = Vec::new();
         for client in 0..workload.clients {
-            let home = NodeId((client % u32::from(self.campaign.system.nodes)) as u8);
+            let home = self.stage.home(client);
             let command = self.stage.helper(&workload.command, Phase::Run, client, home)?;
             clients.push(self.spawn(
                 self.stage.client(client),

@@ -10,6 +10,7 @@ use std::time::Duration;
 use crate::template::Launch;
 use faultgate_sim::Mount;
 use regex::Regex;
+use serde_json::{Value, json};
 
 use faultgate_corpus::NodeId;
 use faultgate_corpus::campaign::{Campaign, CommandLine, Release, Subject, Workload};
@@ -51,6 +52,11 @@ impl<'a> Stage<'a> {
 
     pub fn client(self, client: u32) -> HostId {
         HostId(self.observer().0 + 1 + client as usize)
+    }
+
+    /// The node that a client asks first.
+    pub fn home(self, client: u32) -> NodeId {
+        NodeId((client % u32::from(self.campaign.system.nodes)) as u8)
     }
 
     pub fn host_name(self, host: HostId) -> String {
@@ -165,6 +171,30 @@ impl<'a> Stage<'a> {
         let base = base.map(|(name, value)| (name.to_owned(), value.to_owned()));
         Command { argv, env: base.chain(env).collect(), ..Command::default() }
     }
+}
+
+/// For people to read: what guests see, and what each host is first started with.
+pub fn layout(job: &Job) -> Result<Value, Abort> {
+    let stage = Stage { campaign: &job.campaign, scenario: &job.scenario };
+    let Spec { hosts, mounts, links, .. } = stage.spec(job, None);
+    let describe = |(index, HostSpec { name, address }): (usize, _)| {
+        let helper = |phase, client| {
+            let command =
+                stage.helper(&stage.workload().command, phase, client, stage.home(client));
+            command.map(|command| (command, BTreeMap::new()))
+        };
+        let (Command { argv, env, .. }, files) = match index.checked_sub(stage.observer().0) {
+            None => stage.node(NodeId(index as u8), job.scenario.first_release(), false)?,
+            Some(0) => helper(Phase::Ready, 0)?,
+            Some(after) => helper(Phase::Run, after as u32 - 1)?,
+        };
+        Ok(json!({ "name": name, "address": address, "argv": argv, "env": env, "config": files }))
+    };
+    let hosts = hosts.into_iter().enumerate().map(describe);
+    let mounts: Vec<_> = mounts.into_iter().map(|it| [it.target, it.source]).collect();
+    Ok(
+        json!({ "hosts": hosts.collect::<Result<Value, Abort>>()?, "mounts": mounts, "links": links }),
+    )
 }
 
 fn bad(error: template::TemplateError) -> Abort {

@@ -100,3 +100,45 @@ enum Scan<T> {
     Unfinished,
     Foreign,
 }
+
+/// Cuts `kept` and then `bytes` into pieces, whose lengths `next` gives. Also gives what to keep:
+/// `None` from the first foreign byte on.
+fn cut(
+    kept: Option<Vec<u8>>,
+    bytes: &[u8],
+    mut next: impl FnMut(&[u8]) -> Scan<(usize, Option<Message>)>,
+) -> (Vec<Piece>, Option<Vec<u8>>) {
+    let Some(mut kept) = kept else { return (vec![piece(None, bytes.to_vec())], None) };
+    kept.extend(bytes);
+    let (mut rest, mut pieces) = (&kept[..], Vec::new());
+    while !rest.is_empty() {
+        match next(rest) {
+            Scan::Whole((length, message)) => {
+                pieces.push(piece(message, rest[..length].to_vec()));
+                rest = &rest[length..];
+            }
+            Scan::Unfinished => break,
+            Scan::Foreign => {
+                pieces.push(piece(None, rest.to_vec()));
+                return (pieces, None);
+            }
+        }
+    }
+    kept.drain(..kept.len() - rest.len());
+    (pieces, Some(kept))
+}
+
+/// What [`cut`] has kept, as no message.
+fn leftover(kept: Option<Vec<u8>>) -> Vec<Piece> {
+    kept.into_iter().filter(|kept| !kept.is_empty()).map(|kept| piece(None, kept)).collect()
+}
+
+impl<T> Scan<T> {
+    fn map<U>(self, change: impl FnOnce(T) -> U) -> Scan<U> {
+        match self {
+            Self::Whole(found) => Scan::Whole(change(found)),
+            Self::Unfinished => Scan::Unfinished,
+            Self::Foreign => Scan::Foreign,
+        }
+    }
+}

@@ -7,7 +7,7 @@ use faultgate_corpus::framing::Prefix;
 use faultgate_sim::{End, Ends, Fate, Framer, Piece};
 
 use super::place::{read_number, write_number};
-use super::{MAX_MESSAGE, Rules, Scan, UNTYPED, content, piece};
+use super::{MAX_MESSAGE, Rules, Scan, UNTYPED, content, cut, leftover};
 
 pub struct Plain {
     rules: Rc<Rules>,
@@ -69,34 +69,17 @@ impl Plain {
 
 impl Framer for Plain {
     fn split(&mut self, from: End, bytes: &[u8]) -> Vec<Piece> {
-        let Some(mut kept) = self.kept[from].take() else {
-            return vec![piece(None, bytes.to_vec())];
-        };
-        let mut seen = kept.len();
-        kept.extend(bytes);
-        let (mut rest, mut pieces) = (&kept[..], Vec::new());
-        loop {
-            match self.scan(rest, std::mem::take(&mut seen)) {
-                Scan::Whole(len) => {
-                    let message = self.rules.read(&rest[..len], self.prefix().end, UNTYPED);
-                    pieces.push(piece(Some(message), rest[..len].to_vec()));
-                    rest = &rest[len..];
-                }
-                Scan::Unfinished => break,
-                Scan::Foreign => {
-                    pieces.push(piece(None, rest.to_vec()));
-                    return pieces;
-                }
-            }
-        }
-        kept.drain(..kept.len() - rest.len());
-        self.kept[from] = Some(kept);
+        let mut seen = self.kept[from].as_ref().map_or(0, Vec::len);
+        let (pieces, kept) = cut(self.kept[from].take(), bytes, |rest| {
+            let describe = |len| self.rules.read(&rest[..len], self.prefix().end, UNTYPED);
+            self.scan(rest, std::mem::take(&mut seen)).map(|len| (len, Some(describe(len))))
+        });
+        self.kept[from] = kept;
         pieces
     }
 
     fn give_up(&mut self, from: End) -> Vec<Piece> {
-        let kept = self.kept[from].take().filter(|kept| !kept.is_empty());
-        kept.into_iter().map(|kept| piece(None, kept)).collect()
+        leftover(self.kept[from].take())
     }
 
     fn deliver(&mut self, from: End, piece: Piece, fate: Fate, to: &mut Ends<Vec<u8>>) {

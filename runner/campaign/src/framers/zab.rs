@@ -5,7 +5,7 @@ use std::rc::Rc;
 use faultgate_corpus::framing::Framing;
 use faultgate_sim::{End, Ends, Fate, Framer, Message, Piece, Promise};
 
-use super::{MAX_MESSAGE, Rules, Scan, content, piece};
+use super::{MAX_MESSAGE, Rules, Scan, content, cut, leftover};
 
 /// By their numbers, from 1.
 const PACKETS: [&str; 19] = [
@@ -141,37 +141,20 @@ impl Zab {
 
 impl Framer for Zab {
     fn split(&mut self, from: End, bytes: &[u8]) -> Vec<Piece> {
-        let Some(mut kept) = self.kept[from].take() else {
-            return vec![piece(None, bytes.to_vec())];
-        };
-        kept.extend(bytes);
-        let (mut rest, mut pieces) = (&kept[..], Vec::new());
-        while !rest.is_empty() {
-            let (length, message) = match self.snapshot_part(from, rest) {
-                0 => match self.scan(rest) {
-                    Scan::Whole((length, kind)) => {
-                        self.snapshot[from] = (kind == "SNAP").then(Vec::new);
-                        (length, Some(self.describe(kind)))
-                    }
-                    Scan::Unfinished => break,
-                    Scan::Foreign => {
-                        pieces.push(piece(None, rest.to_vec()));
-                        return pieces;
-                    }
-                },
-                length => (length, None),
-            };
-            pieces.push(piece(message, rest[..length].to_vec()));
-            rest = &rest[length..];
-        }
-        kept.drain(..kept.len() - rest.len());
-        self.kept[from] = Some(kept);
+        let (pieces, kept) =
+            cut(self.kept[from].take(), bytes, |rest| match self.snapshot_part(from, rest) {
+                0 => self.scan(rest).map(|(length, kind)| {
+                    self.snapshot[from] = (kind == "SNAP").then(Vec::new);
+                    (length, Some(self.describe(kind)))
+                }),
+                length => Scan::Whole((length, None)),
+            });
+        self.kept[from] = kept;
         pieces
     }
 
     fn give_up(&mut self, from: End) -> Vec<Piece> {
-        let kept = self.kept[from].take().filter(|kept| !kept.is_empty());
-        kept.into_iter().map(|kept| piece(None, kept)).collect()
+        leftover(self.kept[from].take())
     }
 
     fn deliver(&mut self, from: End, piece: Piece, fate: Fate, to: &mut Ends<Vec<u8>>) {

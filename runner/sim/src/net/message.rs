@@ -96,9 +96,13 @@ impl Sim {
         self.network.framing.ports.push((port, hosts, new));
     }
 
-    /// Notes the first messages that reach their receivers from now on, and gives those so far.
-    pub fn arrivals(&mut self) -> Vec<Arrival> {
-        self.network.framing.arrivals.replace(Vec::new()).unwrap_or_default()
+    /// From now on, notes the first messages that reach their receivers.
+    pub fn note_arrivals(&mut self) {
+        self.network.framing.arrivals = Some(Vec::new());
+    }
+
+    pub fn take_arrivals(&mut self) -> Vec<Arrival> {
+        self.network.framing.arrivals.take().unwrap_or_default()
     }
 
     pub(super) fn attach_framer(&mut self, dialer: ObjectId, accepted: ObjectId, port: u16) {
