@@ -47,6 +47,8 @@ class Bench:
             done = subprocess.run(command, cwd=HERE, capture_output=True, text=True, check=False)
             if not done.stdout or "error" in (answer := json.loads(done.stdout)):
                 sys.exit(f"{name}: {done.stderr}")
+            if answer.get("stopped") and "--fail-fast" not in words:
+                sys.exit(f"{name}: {answer['stopped']}")
             kept.write_text(json.dumps(answer | {"wall": time.monotonic() - start}))
         return json.loads(kept.read_text())
 

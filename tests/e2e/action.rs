@@ -147,7 +147,6 @@ fn a_pull_request_cannot_approve_itself() {
     let change =
         job.text("log").split("log approve kv ").nth(1).unwrap().split(' ').next().unwrap();
     let approve = |key: &str| {
-        team.world.shell("mkdir -p origin/faultgate-approvals");
         let out = format!("origin/faultgate-approvals/{key}.json");
         team.world
             .faultgate(&format!(

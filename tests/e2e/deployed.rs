@@ -137,7 +137,6 @@ fn a_change_that_cannot_be_tested_blocks_until_it_is_approved() {
     team.verifies_as("block").says(said);
 
     let command = blocked.stdout.split_once("faultgate log approve").unwrap().1.lines().next();
-    team.0.shell("mkdir origin/faultgate-approvals");
     team.faultgate(&format!("log approve{}", command.unwrap().replace("KEY", "../boss.key")))
         .exits(0);
     team.ci("").exits(0).says("an approver has signed for that");

@@ -93,14 +93,14 @@ fn shortcuts_are_taken_and_change_nothing() {
 #[test]
 fn a_path_leads_where_the_guest_itself_would_get() {
     let script = "cd /data; mkdir shut; echo a >shut/in; echo b >secret; echo c >open; exec 77<open
-        chmod 0 shut secret; ln -s /dev/fd/77 held; ln -s /config/../../disks out
-        for path in shut/in secret held out ../../data/open /../disks; do cat $path 2>&1; done";
+        chmod 0 shut secret; ln -s /dev/fd/77 held; ln -s /dev/fd all; ln -s /config/../../disks out
+        for path in shut/in secret held all/77 out ../../data/open /../disks; do cat $path 2>&1; done";
     let (dir, argv) = (TempDir::new().unwrap(), ["bash", "-c", script]);
     let [quick, plain] = [argv.into(), plainly(&argv)].map(|argv| exec(&dir, 1, &argv).json());
     let lines = quick["stdout"].as_str().unwrap().lines();
     let ends: Vec<_> = lines.filter_map(|line| line.rsplit(": ").next()).collect();
     let (denied, absent) = ("Permission denied", "No such file or directory");
-    assert_eq!(ends, [denied, denied, "c", absent, "c", absent]);
+    assert_eq!(ends, [denied, denied, "c", "c", absent, "c", absent]);
     assert_eq!(quick["trace_hash"], plain["trace_hash"]);
 }
 

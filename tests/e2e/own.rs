@@ -43,7 +43,7 @@ fn preceded_by(statements: &str) -> Project {
     project.write(
         "first.c",
         &format!(
-            "#include <immintrin.h>\n#include <stdio.h>\n#include <sys/syscall.h>\n#include <unistd.h>
+            "#include <immintrin.h>\n#include <pthread.h>\n#include <stdio.h>\n#include <sys/syscall.h>\n#include <unistd.h>
              int main(int argc, char **argv) {{ {statements} return execvp(argv[1], argv + 1); }}"
         ),
     );
@@ -57,6 +57,24 @@ fn failure(project: &Project) -> (String, String) {
     let failed = checks.as_array().unwrap().iter().find(|check| check["ok"] == false).unwrap();
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     (text(&failed["name"]), text(&failed["found"]))
+}
+
+#[test]
+fn a_busy_loop_that_counts_is_preempted_alike_in_every_run() {
+    let counts = |until: &str| {
+        preceded_by(&format!(
+            "static volatile long rounds, ended;
+             void *end(void *unused) {{ usleep(50000); ended = 1; return unused; }}
+             char name[9]; gethostname(name, sizeof name);
+             pthread_t other; pthread_create(&other, NULL, end, NULL);
+             if (name[1] == '1') {{ while (!({until})) rounds++; printf(\"%ld\\n\", rounds); fflush(stdout); }}"
+        ))
+    };
+    counts("ended").faultgate("doctor faultgate.toml").exits(0).says("came again alike");
+    // It could as well be a long computation, so it must not end as a finding.
+    let (name, found) = failure(&counts("rounds < 0"));
+    assert_eq!(name, "the scenario");
+    assert!(found.contains("other threads do not end its loop"), "{found}");
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub struct Args {
     /// The log's directory [default: your local log]
     #[arg(long, global = true, value_name = "DIR")]
     log: Option<PathBuf>,
-    /// The file that says whose keys count [default: any key, as self-attested]
+    /// The file that says whose keys count [default: any key, as self-attested; for `ci`, faultgate-trust.toml]
     #[arg(long, global = true, value_name = "FILE")]
     pub trust: Option<PathBuf>,
 }

@@ -80,8 +80,17 @@ pub fn exec(
     let hosts = vec![HostSpec { name: "n1".into(), address: Ipv4Addr::new(10, 0, 0, 1) }];
     let directory = Some(WORKING_DIR.into());
 
-    let mut sim =
-        Sim::start(Spec { seed, hosts, mounts, links, limits: LIMITS, core: None, trace, plain })?;
+    let mut sim = Sim::start(Spec {
+        seed,
+        hosts,
+        mounts,
+        links,
+        limits: LIMITS,
+        core: None,
+        trace,
+        plain,
+        busy_loops: Vec::new(),
+    })?;
     sim.spawn(HostId(0), &Command { argv, env, directory, stdin: true })?;
     let mut captured: BTreeMap<Stream, Vec<u8>> = BTreeMap::new();
     loop {

@@ -11,7 +11,7 @@ use faultgate_corpus::VirtualTime;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::feedback::Watch;
 use faultgate_corpus::scenario::Scenario;
-use faultgate_sim::Abort;
+use faultgate_sim::{Abort, BusyLoop};
 use serde::{Deserialize, Serialize};
 
 use crate::Image;
@@ -20,6 +20,8 @@ use crate::image::FAULTGATE;
 
 /// The hidden subcommand that calls [`serve_one`].
 const SUBCOMMAND: &str = "worker";
+/// Each costs a try, and seconds of spinning.
+const MOST_BUSY_LOOPS: usize = 4;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
@@ -37,6 +39,7 @@ pub struct Job {
     /// Whether the answer includes feedback.
     pub watch: Option<Watch>,
     pub(crate) core: usize,
+    pub(crate) busy_loops: Vec<BusyLoop>,
     /// The image of `faults.previous_binaries`, which `run` finds.
     pub(crate) previous: Option<Image>,
 }
@@ -53,11 +56,12 @@ impl Job {
             until: None,
             watch: None,
             core: faultgate_sim::current_core(),
+            busy_loops: Vec::new(),
             previous: None,
         }
     }
 
-    /// Runs the scenario in a worker; once more if the real machine got in the way.
+    /// Runs the scenario in a worker; once more if the real machine or a busy loop got in the way.
     pub fn run(&self) -> Result<Execution, Abort> {
         let subjects = &self.campaign.faults.previous_binaries;
         if self.previous.is_none() && !subjects.is_empty() && self.scenario.changes_release() {
@@ -72,6 +76,9 @@ impl Job {
         }
         match self.attempt() {
             Err(Abort::Watchdog(_)) => self.attempt(),
+            Err(Abort::Busy(_, found)) if self.busy_loops.len() < MOST_BUSY_LOOPS => {
+                Self { busy_loops: [&self.busy_loops[..], &[found]].concat(), ..self.clone() }.run()
+            }
             other => other,
         }
     }

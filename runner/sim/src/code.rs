@@ -217,7 +217,7 @@ impl Sim {
         {
             return Ok(false);
         }
-        thread.tracee.regs.rip = address;
+        thread.tracee.step_back_to(address);
         self.code.disarm(at)?;
         self.undo_forced_signal(tid, libc::SIGTRAP)?;
         let tracee = &mut self.threads[tid].tracee;

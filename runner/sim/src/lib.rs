@@ -9,6 +9,7 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("faultgate runs clusters only on Linux on x86-64");
 
+mod busy;
 mod clock;
 mod code;
 mod confine;

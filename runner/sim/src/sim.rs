@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use faultgate_corpus::{Digest, Rng, VirtualTime};
 
+use crate::busy::BusyLoops;
 use crate::clock::{Clock, SECOND};
 use crate::code::Code;
 use crate::disk::Disk;
@@ -93,6 +94,7 @@ pub struct Sim {
     pub(crate) devices: Devices,
     pub(crate) calls: Calls,
     pub(crate) code: Code,
+    pub(crate) busy: BusyLoops,
     pub(crate) page: ClockPage,
     pub(crate) trace: Trace,
     pub(crate) stops: u64,
@@ -135,7 +137,9 @@ impl Sim {
         Ok(Self {
             now: 0,
             deadline: 0,
-            plain: spec.plain,
+            // Only `ptrace` can watch an address.
+            plain: spec.plain || !spec.busy_loops.is_empty(),
+            busy: BusyLoops::new(spec.busy_loops),
             rng: Rng::new(spec.seed.derive("schedule", 0)),
             entropy: Rng::new(spec.seed.derive("entropy", 0)),
             polling_slack: *Rng::new(spec.seed.derive("slack", 0)).pick(&POLLING_SLACKS),

@@ -34,6 +34,16 @@ pub struct Spec {
     /// Every call stops by `ptrace`, and guests follow their paths themselves. That is slower, and
     /// has to give the same run.
     pub plain: bool,
+    /// What earlier tries of this very run have ended with, in order.
+    pub busy_loops: Vec<BusyLoop>,
+}
+
+/// A loop that a process enters after this many of the run's stops, and an address in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BusyLoop {
+    pub(crate) process: i32,
+    pub(crate) stop: u64,
+    pub(crate) address: u64,
 }
 
 /// A virtual machine, with its own address, clock and disk.
@@ -185,6 +195,9 @@ pub enum Abort {
     /// Depends on the real machine, so it says nothing of the scenario.
     #[error("watchdog: {0}")]
     Watchdog(String),
+    /// Likewise, but a try with this among its [`Spec::busy_loops`] may get further.
+    #[error("watchdog: {0}")]
+    Busy(String, BusyLoop),
     #[error("{0}")]
     CannotStart(String),
     #[error("the supervisor failed: {0}")]

@@ -18,7 +18,7 @@ use crate::task::{Next, Tid, Wait};
 /// The most instructions in one round of a loop.
 const ROUND: usize = 128;
 /// A spinning thread first sleeps this many nanoseconds, and twice as long each time in a row.
-const FIRST_SLEEP: u64 = 100_000;
+pub const FIRST_SLEEP: u64 = 100_000;
 const MOST_SLEEPS: u32 = 16;
 /// The carry, parity, adjust, zero, sign, direction and overflow flags.
 const FLAGS: u64 = 0xcd5;
@@ -108,11 +108,8 @@ impl Sim {
         let thread = &mut self.threads[tid];
         if thread.spins == MOST_SLEEPS {
             let address = thread.tracee.regs.rip;
-            return Err(self.spins_at(
-                tid,
-                address,
-                "nothing that other threads do ends its loop",
-            )?);
+            let why = "nothing that other threads do ends its loop";
+            return Err(Abort::Watchdog(self.spins_at(tid, address, why)?));
         }
         let clock = &self.hosts[thread.host.0].clock;
         thread.call.deadline = Some(clock.after(self.now, FIRST_SLEEP << thread.spins));

@@ -133,6 +133,7 @@ impl Sim {
 
     fn run_to_stop(&mut self, tid: Tid, signal: i32) -> Result<Stop, Abort> {
         self.offer_shortcuts(tid);
+        self.watch_busy_loop(tid)?;
         let thread = &mut self.threads[tid];
         let (pid, host) = (thread.pid, thread.host);
         let clock = &self.hosts[host.0].clock;
@@ -142,13 +143,20 @@ impl Sim {
         let stop = loop {
             match self.threads[tid].tracee.wait() {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {
+                    // A step would also end at a watched place.
                     if self.patrol_running(tid)?
+                        && self.threads[tid].tracee.watched.is_none()
                         && let Some(stop) = self.catch_spin(tid)?
                     {
                         break stop;
                     }
                 }
                 Ok(Stop::Signal(libc::SIGTRAP)) if self.pass_breakpoint(tid)? => {}
+                Ok(Stop::Signal(libc::SIGTRAP)) if self.threads[tid].tracee.is_at_watched() => {
+                    if !self.pass_busy_loop(tid)? {
+                        break Stop::Spinning;
+                    }
+                }
                 other => break other?,
             }
         };

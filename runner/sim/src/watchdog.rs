@@ -62,30 +62,30 @@ impl Sim {
         let after_name = numbers(stat.rsplit(')').next().unwrap_or(""));
         let used =
             Duration::from_millis((after_name[11] + after_name[12]) * 1000 / TICKS_PER_SECOND);
-        let before = self.watchdog.seen.filter(|(stops, _)| *stops == self.stops);
-        let (_, before) = *self.watchdog.seen.insert(before.unwrap_or((self.stops, used)));
+        let stops = self.stops + self.page.count_taken() as u64;
+        let before = self.watchdog.seen.filter(|(seen, _)| *seen == stops);
+        let (_, before) = *self.watchdog.seen.insert(before.unwrap_or((stops, used)));
         if used.saturating_sub(before) > SPIN_LIMIT {
-            let address = self.threads[tid].tracee.interrupt()?;
             let why = format!(
                 "{SPIN_LIMIT:?} of CPU time without a system call at which another thread could run"
             );
-            return Err(self.spins_at(tid, address, &why)?);
+            return Err(self.give_up_on(tid, &why)?);
         }
         self.patrol().map(|()| used > before)
     }
 
-    pub(crate) fn spins_at(&self, tid: Tid, address: u64, why: &str) -> std::io::Result<Abort> {
+    pub(crate) fn spins_at(&self, tid: Tid, address: u64, why: &str) -> std::io::Result<String> {
         let root = self.hosts[self.threads[tid].host.0].root.to_string_lossy();
         let mappings = Mapping::all(self.threads[tid].pid)?;
         let place = mappings.iter().find(|mapping| mapping.holds(address)).map(|mapping| {
             let offset = address - mapping.start + mapping.offset;
             format!(" ({}+{offset:#x})", mapping.path.trim_start_matches(&*root))
         });
-        Ok(Abort::Watchdog(format!(
+        Ok(format!(
             "{} spins at {address:#x}{}: {why}",
             self.describe(tid),
             place.unwrap_or_default(),
-        )))
+        ))
     }
 
     /// Such as "etcd on n2".

@@ -66,6 +66,7 @@ fn main() {
         core: None,
         trace: None,
         plain: false,
+        busy_loops: Vec::new(),
     })
     .unwrap();
     let heard = ["connect", "flood", "half-close", "listen"].map(|role| hears(&mut sim, role));

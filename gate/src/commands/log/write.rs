@@ -37,7 +37,8 @@ impl Signing {
         let (signer, summary) = (Signer::choose(self.key.as_deref())?, claim.describe());
         let envelope = Signed::by(&signer, claim).seal(&signer, Vec::new());
         let Some(out) = &self.out else { return submit_to(args, &envelope) };
-        File::create_new(out)
+        std::fs::create_dir_all(out.parent().unwrap_or(out))
+            .and_then(|()| File::create_new(out))
             .and_then(|mut file| file.write_all(&envelope))
             .map_err(|error| Stop::bad_input(format!("{}: {error}", out.display())))?;
         let lines = vec![format!("signed {summary}"), format!("wrote {}", out.display())];

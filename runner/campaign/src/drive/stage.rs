@@ -99,6 +99,7 @@ impl<'a> Stage<'a> {
             core: Some(job.core),
             trace,
             plain: job.plain,
+            busy_loops: job.busy_loops.clone(),
         }
     }
 

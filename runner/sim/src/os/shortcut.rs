@@ -182,8 +182,11 @@ impl ClockPage {
     }
 
     /// `waiters` has an address for each thread that waits on a private futex of the process.
-    pub fn offer(&self, offer: &Offer, mut waiters: impl Iterator<Item = u64>) {
-        self.put(WAITERS, waiters.by_ref().take(MOST_WAITERS).chain([0]));
+    pub fn offer(&self, offer: &Offer, waiters: impl Iterator<Item = u64>) {
+        let mut waiters = waiters.peekable();
+        // A requeue can put one at address 0, which would end the list.
+        let listed = std::iter::from_fn(|| waiters.next_if(|&address| address != 0));
+        self.put(WAITERS, listed.take(MOST_WAITERS).chain([0]));
         let &Offer { until, cost, reads, crowded, turns, idle_epoll, dry_socket } = offer;
         let until = if waiters.next().is_none() { until } else { 0 };
         let [epoll, socket] =
@@ -191,9 +194,12 @@ impl ClockPage {
         self.put(UNTIL, [until, cost, reads, turns, crowded.into(), epoll, socket, 0]);
     }
 
+    pub fn count_taken(&self) -> usize {
+        MOST_TAKEN.min(self.get::<1>(TAKEN)[0] as usize)
+    }
+
     pub fn taken(&self, index: usize) -> Option<Taken> {
-        let [count] = self.get(TAKEN);
-        (index < MOST_TAKEN.min(count as usize)).then(|| {
+        (index < self.count_taken()).then(|| {
             let [number, a, b, c, d, result, reads_left] = self.get(LOG + index * ENTRY);
             let (number, result) = (number as i64, result as i64);
             Taken { number, args: [a, b, c, d, 0, 0], result, reads_left }

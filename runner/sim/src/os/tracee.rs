@@ -31,6 +31,8 @@ pub struct Tracee {
     /// As the guest left them. Calls that we inject do not show here. After a notification only
     /// the call's number, arguments and address are current, until [`Tracee::seize`].
     pub regs: Registers,
+    /// An address before which it stops with `SIGTRAP`.
+    pub watched: Option<u64>,
     stand: Stand,
     listener: Option<Rc<Listener>>,
 }
@@ -50,6 +52,7 @@ enum Stand {
 /// What a call that a signal took back leaves in `rax`.
 const RESTART: u64 = -512i64 as u64;
 const NO_CALL: u64 = u64::MAX;
+const RESUME_FLAG: u64 = 1 << 16;
 const SYSCALL_INSTRUCTION: u64 = 0x050f;
 
 /// For requests whose address and data are plain numbers.
@@ -125,7 +128,7 @@ impl Tracee {
         }
         // SAFETY: the registers are plain integers.
         let regs = unsafe { std::mem::zeroed() };
-        let mut tracee = Self { tid, regs, stand: Stand::Elsewhere, listener: None };
+        let mut tracee = Self { tid, regs, watched: None, stand: Stand::Elsewhere, listener: None };
         tracee.load().map(|()| tracee)
     }
 
@@ -364,11 +367,27 @@ impl Tracee {
         unsafe { transfer(libc::PTRACE_SETSIGINFO, self.tid, 0, &mut info) }
     }
 
-    /// Halts a running thread and gives its address.
-    pub fn interrupt(&mut self) -> io::Result<u64> {
-        self.signal(libc::SIGSTOP)?;
-        wait_through_ticks(self.tid)?;
-        self.load().map(|()| self.regs.rip)
+    /// By a debug register, so that its code stays as it is.
+    pub fn watch(&mut self, address: u64) -> io::Result<()> {
+        if self.watched.replace(address) != Some(address) {
+            let register =
+                |index: usize| (std::mem::offset_of!(libc::user, u_debugreg) + 8 * index) as u64;
+            request(libc::PTRACE_POKEUSER, self.tid, register(0), address)?;
+            request(libc::PTRACE_POKEUSER, self.tid, register(7), 1)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_at_watched(&self) -> bool {
+        self.watched == Some(self.regs.rip)
+    }
+
+    /// To an instruction that it had begun. If that is watched, it has stopped there already.
+    pub fn step_back_to(&mut self, address: u64) {
+        self.regs.rip = address;
+        if self.is_at_watched() {
+            self.regs.eflags |= RESUME_FLAG;
+        }
     }
 
     /// Halts a running thread between two instructions, so that resuming it changes nothing.

@@ -4,7 +4,8 @@
 //! the guest has to.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use super::stat::Stat;
@@ -47,11 +48,21 @@ impl Sim {
             fd => (self.handle_of(call, fd), libc::RESOLVE_BENEATH),
         };
         let Some(base) = base else { return Ok(None) };
-        let open = |flags| open_within(base, path, flags, bound | libc::RESOLVE_NO_MAGICLINKS);
-        // A link that leads nowhere for us may lead to one of the guest's descriptors.
-        let is_absent = || open(libc::O_PATH | libc::O_NOFOLLOW).is_err();
+        let open = |path: &Path, flags| {
+            open_within(base, path, flags, bound | libc::RESOLVE_NO_MAGICLINKS)
+        };
+        let is_missing = |error: &io::Error| error.raw_os_error() == Some(libc::ENOENT);
+        // A link on the way may lead to a descriptor that the guest has, and we have not.
+        let is_absent = || {
+            let lacks = |at: &&Path| {
+                open(at, libc::O_PATH | libc::O_NOFOLLOW).is_err_and(|error| is_missing(&error))
+            };
+            let nearest = path.ancestors().find(|at| !lacks(at)).unwrap_or(".".as_ref());
+            let place = open(nearest, libc::O_PATH).and_then(|place| place.metadata());
+            place.is_ok_and(|place| place.dev() != self.devices.proc)
+        };
         let found = with_guest_rights(|| {
-            open(flags).map_err(|error| error.raw_os_error() == Some(libc::ENOENT) && is_absent())
+            open(path, flags).map_err(|error| is_missing(&error) && is_absent())
         })?;
         match found {
             Ok(file) => {

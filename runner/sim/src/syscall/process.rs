@@ -63,7 +63,7 @@ pub fn clone(sim: &mut Sim, call: &Call) -> Answer {
             actions: parent.actions,
             limits: parent.limits,
             stack: parent.stack,
-            shortcuts: parent.shortcuts.clone(),
+            shortcuts: sim.processes.get(parent.memory).unwrap_or(parent).shortcuts.clone(),
             ..Process::new(tid, call.host, parent.guest, started)?
         };
         child.fds.values().for_each(|&id| sim.objects[id].holders += 1);
