@@ -112,6 +112,7 @@ impl Sim {
     pub fn start(spec: Spec) -> Result<Self, Abort> {
         os::pin(spec.core.unwrap_or_else(os::current_core))?;
         let page = world::enter(&spec)?;
+        os::start_session()?;
         os::start_ticking()?;
         os::listener::hear_of_children()?;
         os::trap_timestamps()?;

@@ -66,7 +66,6 @@ impl Launch<'_> {
         // SAFETY: every pointer is to a live local of the layout that its call expects, and the
         // lists end in null. No Rust value in this child uses descriptors 0 to 2 again.
         unsafe {
-            libc::setsid();
             for signal in 1..=64 {
                 libc::syscall(libc::SYS_rt_sigaction, signal, &[0u64; 4], 0, 8);
             }

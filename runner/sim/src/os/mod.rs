@@ -129,6 +129,13 @@ pub fn pin(position: usize) -> io::Result<()> {
     Ok(())
 }
 
+/// Takes us and our guests out of the terminal's reach. Guests get no session each: the kernel may
+/// schedule each session as a group, and a switch between groups costs more.
+pub fn start_session() -> io::Result<()> {
+    // SAFETY: takes no argument.
+    check(unsafe { libc::setsid() }).map(drop)
+}
+
 /// Has the kernel kill this process when the thread that started it ends.
 pub fn die_with_parent() {
     // SAFETY: takes no pointer.
