@@ -74,7 +74,7 @@ fn a_busy_loop_that_counts_is_preempted_alike_in_every_run() {
     // It could as well be a long computation, so it must not end as a finding.
     let (name, found) = failure(&counts("rounds < 0"));
     assert_eq!(name, "the scenario");
-    assert!(found.contains("other threads do not end its loop"), "{found}");
+    assert!(found.contains("spins or computes for long"), "{found}");
 }
 
 #[test]

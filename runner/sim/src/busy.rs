@@ -20,8 +20,9 @@ const STRETCHES: usize = 4;
 const PASSES_PER_TURN: u32 = 32;
 /// Sleeps double, as a spinner's do, only so often.
 const MOST_DOUBLINGS: u32 = 6;
-/// A long computation looks like such a loop, and must not pass for a node that hangs.
 const MOST_SLEEP: u64 = 5 * SECOND;
+/// No longer than a thread of a busy machine may wait for its turn.
+const HARMLESS_SLEEP: u64 = SECOND / 10;
 
 #[derive(Default)]
 pub struct BusyLoops {
@@ -52,6 +53,12 @@ fn place_in_loop(tracee: &mut Tracee) -> io::Result<Option<u64>> {
 }
 
 impl Sim {
+    /// Whether sleeps in busy loops have held a guest up. A long computation looks like such a loop,
+    /// and must not pass for a node that hangs.
+    pub fn has_slowed_a_loop(&self) -> bool {
+        self.busy.slept > HARMLESS_SLEEP
+    }
+
     /// Ends the run, for a thread that has been computing too long.
     pub(crate) fn give_up_on(&mut self, tid: Tid, why: &str) -> Result<Abort, Abort> {
         let tracee = &mut self.threads[tid].tracee;

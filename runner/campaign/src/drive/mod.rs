@@ -120,7 +120,14 @@ pub fn drive(job: &Job) -> Result<Execution, Abort> {
         Err(abort) => return Err(abort),
     };
     data.map_or(Ok(()), |file| driver.save_data(file))?;
-    Ok(driver.conclude(cut_short))
+    let slowed = driver.sim.has_slowed_a_loop();
+    let execution = driver.conclude(cut_short);
+    let facts = &execution.facts;
+    if slowed && (facts.doubt().is_some() || facts.breaks().next().is_some()) {
+        let why = "a guest spins or computes for long, and the scenario may fail by that alone";
+        return Err(Abort::Watchdog(why.into()));
+    }
+    Ok(execution)
 }
 
 impl Driver<'_> {
