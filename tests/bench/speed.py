@@ -110,7 +110,10 @@ class Bench:
         print(f"       CPU: guests {ran.guests / cpu:.0%}, supervisor {ran.supervisor / cpu:.0%}, kernel {ran.kernel / cpu:.0%}")
         print(f"       {ran.stops} stops a scenario: {kinds}")
         text = f"{each:.2f} s of CPU is {each / floor['cpu']:.1f}x the floor of {floor['cpu']:.2f} s ({floor['acknowledged']} acknowledged)"
-        return report(target != "etcd" or each <= 1.5 * floor["cpu"], text) and met
+        if target == "etcd":
+            return report(each <= 1.5 * floor["cpu"], text) and met
+        print(f"       {text}")
+        return met
 
     def targets(self) -> bool:
         results = [self.target(target) for target in self.args.targets]
