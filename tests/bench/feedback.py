@@ -17,9 +17,9 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from common import Json
+
 BAR = 0.15
 FAULTS = [
     ("3s", "leader", {"kind": "crash"}),
