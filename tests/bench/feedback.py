@@ -49,7 +49,7 @@ def prepare(faultgate: str, target: list[str], scratch: Path) -> Json:
         "faultgate": "0" * 64,
     }
     campaign = tomllib.loads((out / "campaign.toml").read_text())
-    return {"campaign": campaign, "image": image, "details": False, "core": 0}
+    return {"campaign": campaign, "image": image, "details": False, "plain": False, "busy_loops": [], "core": 0}
 
 
 def run(job: Json, seed: int, steps: list[Json], known: list[int] | None) -> tuple[Json, float]:

@@ -63,18 +63,18 @@ class Bench:
         return [it["facts"] for it in records if it["slot"]["phase"] == "estimate"]
 
     def sound(self) -> bool:
-        """The second run has the first scenarios of the first, on one core, which also gives the speed."""
+        """The second run has the first scenarios of the first, with one job."""
         met, (size, twice) = True, (self.args.scenarios, min(self.args.twice, self.args.scenarios))
         for target in self.args.targets:
             ran = self.run(target, target, *SAFE.get(target, []), estimate=size)
-            again = self.run(f"{target}.again", target, *SAFE.get(target, []), "--jobs", 1, estimate=twice)
+            self.run(f"{target}.again", target, *SAFE.get(target, []), "--jobs", 1, estimate=twice)
             facts = self.facts(target)
             equal = sum(a == b for a, b in zip(facts, self.facts(f"{target}.again"), strict=False))
             broken = [it for it in facts if any("broken" in outcome for outcome in it["invariants"].values())]
             silent = sum(it["inconclusive"] is not None for it in facts if it not in broken)
             text = (
                 f"{target}: {equal} of {twice} records equal; of {size}, {len(broken)} broke and {silent} more were inconclusive; "
-                f"{again['virtual_seconds'] / again['wall']:.1f}x real time; findings {symptoms(ran)}"
+                f"findings {symptoms(ran)}"
             )
             met &= report(equal == twice and silent <= 1 and not unexplained(target, ran), text)
         return met
