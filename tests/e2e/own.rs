@@ -72,9 +72,13 @@ fn a_busy_loop_that_counts_is_preempted_alike_in_every_run() {
     };
     counts("ended").faultgate("doctor faultgate.toml").exits(0).says("came again alike");
     // It could as well be a long computation, so it must not end as a finding.
-    let (name, found) = failure(&counts("rounds < 0"));
+    let endless = counts("rounds < 0");
+    let (name, found) = failure(&endless);
     assert_eq!(name, "the scenario");
     assert!(found.contains("spins or computes for long"), "{found}");
+    endless.edit("faultgate.toml", "boot_within = \"2s\"", "boot_within = \"1h\"");
+    let (_, found) = failure(&endless);
+    assert!(found.contains("other threads do not end its loop"), "{found}");
 }
 
 #[test]

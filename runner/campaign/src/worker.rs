@@ -63,24 +63,27 @@ impl Job {
 
     /// Runs the scenario in a worker; once more if the real machine or a busy loop got in the way.
     pub fn run(&self) -> Result<Execution, Abort> {
-        let subjects = &self.campaign.faults.previous_binaries;
-        if self.previous.is_none() && !subjects.is_empty() && self.scenario.changes_release() {
-            let cached =
-                Image::cached(subjects).map_err(|why| Abort::CannotStart(why.to_string()))?;
-            let gone = || {
-                Abort::CannotStart(
-                    "the previous release's binaries are not in this machine's cache".into(),
-                )
-            };
-            return Self { previous: Some(cached.ok_or_else(gone)?), ..self.clone() }.run();
-        }
-        match self.attempt() {
-            Err(Abort::Watchdog(_)) => self.attempt(),
-            Err(Abort::Busy(_, found)) if self.busy_loops.len() < MOST_BUSY_LOOPS => {
-                Self { busy_loops: [&self.busy_loops[..], &[found]].concat(), ..self.clone() }.run()
+        let mut job = Self { previous: self.previous_image()?, ..self.clone() };
+        let mut was_disturbed = false;
+        loop {
+            match job.attempt() {
+                Err(Abort::Watchdog(_)) if !was_disturbed => was_disturbed = true,
+                Err(Abort::Busy(_, found)) if job.busy_loops.len() < MOST_BUSY_LOOPS => {
+                    job.busy_loops.push(found);
+                }
+                other => return other,
             }
-            other => other,
         }
+    }
+
+    fn previous_image(&self) -> Result<Option<Image>, Abort> {
+        let subjects = &self.campaign.faults.previous_binaries;
+        if subjects.is_empty() || !self.scenario.changes_release() {
+            return Ok(None);
+        }
+        let cached = Image::cached(subjects).map_err(|why| Abort::CannotStart(why.to_string()))?;
+        let gone = "the previous release's binaries are not in this machine's cache";
+        cached.map(Some).ok_or_else(|| Abort::CannotStart(gone.into()))
     }
 
     fn attempt(&self) -> Result<Execution, Abort> {

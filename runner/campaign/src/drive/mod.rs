@@ -120,7 +120,8 @@ pub fn drive(job: &Job) -> Result<Execution, Abort> {
         Err(abort) => return Err(abort),
     };
     data.map_or(Ok(()), |file| driver.save_data(file))?;
-    let slowed = driver.sim.has_slowed_a_loop();
+    // A run that the user stopped is not judged.
+    let slowed = driver.sim.has_slowed_a_loop() && driver.sim.now() < driver.until;
     let execution = driver.conclude(cut_short);
     let facts = &execution.facts;
     if slowed && (facts.doubt().is_some() || facts.breaks().next().is_some()) {
