@@ -14,6 +14,15 @@ echo '{"process":0,"type":"ok","f":"write","value":1}'
 
 /// Replays `steps`, each as (at, fault kind, lasts), on one node that runs `script`.
 fn replay(script: &str, steps: &[(&str, &str, &str)], blast: Value) -> Ran {
+    replay_edited(script, steps, blast, |_| {})
+}
+
+fn replay_edited(
+    script: &str,
+    steps: &[(&str, &str, &str)],
+    blast: Value,
+    edit: impl Fn(&mut Value),
+) -> Ran {
     let step = |(at, kind, lasts): &(&str, &str, &str)| {
         let when = json!({ "kind": "time", "at": at });
         json!({ "when": when, "on": "n1", "fault": { "kind": kind }, "lasts": lasts })
@@ -21,7 +30,7 @@ fn replay(script: &str, steps: &[(&str, &str, &str)], blast: Value) -> Ran {
     let mut bounds =
         json!({ "memory": "1GiB", "disk": "8MiB", "processes": 32, "wall_per_scenario": "60s" });
     bounds.as_object_mut().unwrap().extend(blast.as_object().unwrap().clone());
-    let scenario = json!({
+    let mut scenario = json!({
         "version": 1,
         "seed": "1",
         "steps": steps.iter().map(step).collect::<Vec<_>>(),
@@ -46,6 +55,7 @@ fn replay(script: &str, steps: &[(&str, &str, &str)], blast: Value) -> Ran {
             "blast": bounds,
         },
     });
+    edit(&mut scenario["campaign"]);
     let project = Project::new("");
     let text = toml::to_string(&scenario).unwrap();
     for (name, text) in [("node", script), ("client", CLIENT), ("scenario.toml", &text)] {
@@ -87,6 +97,37 @@ fn a_node_that_gives_up_is_started_again_and_only_that_exit_is_excused() {
     first_boot(":", ":").exits(1).says("broken: no_crash");
     first_boot("echo no donor; echo 'panic: too'", ":").exits(1).says("broken: no_crash");
     first_boot("echo no donor", "mkdir /data/again && exit 1").exits(1).says("broken: no_crash");
+}
+
+#[test]
+fn a_stuck_cluster_is_rescued_once_unless_a_node_has_the_role() {
+    // It listens at its first start, and after a crash only if the start is in `serves`.
+    let stuck = |serves: &str, rescue: Value| {
+        let script = format!(
+            "if mkdir /data/booted || [ $1 = {serves} ]; then exec python3 -m http.server 8000; fi; sleep 999"
+        );
+        let ready = "python3 -c 'import socket; socket.create_connection((\"n1\", 8000))'";
+        let client = format!("[ $FAULTGATE_PHASE = ready ] && exec {ready}; exec sh /app/client");
+        let probe = r#"while echo '{"node":"n1","role":"waiting"}'; do sleep 1; done"#;
+        replay_edited(&script, &[("1s", "crash", "1s")], json!({}), |campaign| {
+            campaign["system"]["start"] = json!(["sh", "/app/node", "{{ rescued }}"]);
+            campaign["system"]["rescue"] = rescue.clone();
+            campaign["workload"]["command"] = json!(["sh", "-c", client]);
+            campaign["observe"]["probe"] = json!(["sh", "-c", probe]);
+        })
+    };
+    let unless = |role| json!({ "after": "3s", "unless": role });
+    stuck("true", unless("leader")).exits(0).says("the rescue").says("every node serves");
+    let in_vain = stuck("never", unless("leader")).exits(1).says("broken: converges");
+    assert_eq!(in_vain.stdout.matches("the rescue").count(), 1);
+    for (serves, rescue, code) in [
+        ("true", unless("waiting"), 1),
+        ("true", json!({ "after": "10s" }), 1),
+        ("false", unless("leader"), 0),
+    ] {
+        let story = stuck(serves, rescue).exits(code).stdout;
+        assert!(!story.contains("the rescue"), "{story}");
+    }
 }
 
 #[test]

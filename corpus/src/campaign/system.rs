@@ -47,6 +47,9 @@ pub struct System {
     /// Without the key, no node is wiped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejoin: Option<CommandLine>,
+    /// An operator's restart of the whole cluster, for a system whose manual asks for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rescue: Option<Rescue>,
     /// How long the cluster may take to serve, up to an hour.
     #[serde(default = "seconds::<30>")]
     pub boot_within: VirtualTime,
@@ -126,6 +129,16 @@ pub struct Role {
     /// Replaces `system.start` for them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start: Option<CommandLine>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rescue {
+    /// How long after the heal the cluster must still be out of service, up to an hour.
+    pub after: VirtualTime,
+    /// An observed role. While any node has it, there is no rescue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unless: Option<String>,
 }
 
 /// A file that guests run, by digest. The evidence is about these.

@@ -29,15 +29,24 @@ pub struct Launch {
     pub files: BTreeMap<String, String>,
 }
 
-/// How `node` starts. It is `wiped` if it has lost its data directory.
+/// What sets one start of a node apart from its first.
+#[derive(Clone, Copy, Default)]
+pub struct Occasion {
+    /// It has lost its data directory.
+    pub wiped: bool,
+    /// This start is that of `system.rescue`.
+    pub rescued: bool,
+}
+
+/// How `node` starts.
 pub fn node(
     campaign: &Campaign,
     config: &Configuration,
     node: NodeId,
-    wiped: bool,
+    occasion: Occasion,
 ) -> Result<Launch, TemplateError> {
     let (system, config) = (&campaign.system, &set_in(config));
-    let variables = variables(campaign, config, node, wiped);
+    let variables = variables(campaign, config, node, occasion);
     let mut roles = system.roles.iter().filter(|(_, role)| role.nodes.contains(&node));
     let mut argv = match roles.find_map(|(name, role)| Some((name, role.start.as_ref()?))) {
         Some((name, start)) => arguments(start, &variables)
@@ -78,7 +87,7 @@ pub fn command(
     if line.is_empty() {
         return Ok(Vec::new());
     }
-    arguments(line, &variables(campaign, &set_in(config), node, false))
+    arguments(line, &variables(campaign, &set_in(config), node, Occasion::default()))
 }
 
 fn set_in(config: &Configuration) -> Configuration {
@@ -90,7 +99,12 @@ pub(crate) fn address(node: NodeId) -> std::net::Ipv4Addr {
     [10, 0, 0, node.0 + 1].into()
 }
 
-fn variables(campaign: &Campaign, config: &Configuration, node: NodeId, wiped: bool) -> Value {
+fn variables(
+    campaign: &Campaign,
+    config: &Configuration,
+    node: NodeId,
+    Occasion { wiped, rescued }: Occasion,
+) -> Value {
     let address = |node: NodeId| address(node).to_string();
     context! {
         node,
@@ -101,6 +115,7 @@ fn variables(campaign: &Campaign, config: &Configuration, node: NodeId, wiped: b
         data => faultgate_sim::DATA_DIR,
         config,
         wiped,
+        rescued,
         tls => campaign.faults.families.contains(&Family::Identity),
     }
 }
@@ -166,7 +181,7 @@ fn explain(template: &str, error: &minijinja::Error) -> String {
         (kind, None) => kind.to_string(),
     };
     let hint = if error.kind() == ErrorKind::UndefinedError || cause.contains("undefined") {
-        "; a template knows node, index, nodes, address, addresses, data, tls, wiped and config, \
+        "; a template knows node, index, nodes, address, addresses, data, tls, wiped, rescued and config, \
          as in config.name or config['name-with-dashes']"
     } else {
         ""
@@ -213,7 +228,10 @@ mod tests {
     #[test]
     fn a_node_gets_its_start_flags_environment_and_files() {
         let campaign = campaign();
-        let launch = |id, wiped| node(&campaign, &campaign.baseline(), NodeId(id), wiped).unwrap();
+        let launch = |id, wiped| {
+            let occasion = Occasion { wiped, rescued: false };
+            node(&campaign, &campaign.baseline(), NodeId(id), occasion).unwrap()
+        };
         let second = launch(1, false);
         assert_eq!(
             second.argv,
@@ -230,7 +248,9 @@ mod tests {
         let mut campaign = campaign();
         campaign.system.files.clear();
         campaign.system.start = vec!["kv".into(), "{{ tls }}".into()];
-        let argv = |it: &Campaign| node(it, &Configuration::new(), NodeId(0), false).unwrap().argv;
+        let argv = |it: &Campaign| {
+            node(it, &Configuration::new(), NodeId(0), Occasion::default()).unwrap().argv
+        };
         assert_eq!(argv(&campaign), ["kv", "false"]);
         campaign.faults.families.insert(Family::Identity);
         assert_eq!(argv(&campaign), ["kv", "true"]);
@@ -265,7 +285,7 @@ mod tests {
         let mut config = campaign.baseline();
         config.insert("motto".into(), Value::Text("a\0b".into()));
         assert_eq!(
-            node(&campaign, &config, NodeId(0), false).unwrap_err().path,
+            node(&campaign, &config, NodeId(0), Occasion::default()).unwrap_err().path,
             ["system", "flag"]
         );
     }

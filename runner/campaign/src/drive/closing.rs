@@ -21,7 +21,7 @@ impl Driver<'_> {
         let within = invariants.get(&InvariantName::Converges).and_then(|i| i.within);
         let (healed, within) = (self.sim.now(), within.unwrap_or(PATIENCE));
         self.recorder.run.healed = Some(healed);
-        let serves = self.await_service(healed + within)?;
+        let serves = self.converge(within)?;
         let took = self.sim.now() - healed;
         self.recorder.run.recovery =
             if serves { Recovery::After(took) } else { Recovery::NotWithin(within) };
@@ -46,6 +46,17 @@ impl Driver<'_> {
             self.ask_checker(line)?;
         }
         doubt.map_or(Ok(()), Err)
+    }
+
+    fn converge(&mut self, within: VirtualTime) -> Result<bool, Abort> {
+        let healed = self.sim.now();
+        if let Some(rescue) = self.campaign.system.rescue.as_ref().filter(|it| it.after < within) {
+            if self.await_service(healed + rescue.after)? {
+                return Ok(true);
+            }
+            self.rescue(rescue.unless.as_ref())?;
+        }
+        self.await_service(healed + within)
     }
 
     fn compare_replicas(&mut self, deadline: VirtualTime) -> Result<(), Abort> {

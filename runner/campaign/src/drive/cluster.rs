@@ -10,6 +10,7 @@ use faultgate_workload::Phase;
 
 use super::recorder::{Heard, Speaker};
 use super::{Driver, RETRY};
+use crate::template::Occasion;
 
 /// How long a service manager waits before it starts a node that gave up.
 const RESTART_DELAY: VirtualTime = VirtualTime::from_secs(1);
@@ -48,7 +49,7 @@ pub struct Node {
     failed: bool,
     /// The process that said it would stop on purpose.
     gave_up: Option<GuestId>,
-    wiped: bool,
+    occasion: Occasion,
     needs_rejoin: bool,
     rejoin: Option<GuestId>,
 }
@@ -104,8 +105,8 @@ impl Driver<'_> {
                 Some(self.spawn(self.stage.observer(), &command, Speaker::Other)?);
             return Ok(());
         }
-        let Node { release, wiped, .. } = self.nodes[id.index()];
-        let (command, mut files) = self.stage.node(id, release, wiped)?;
+        let Node { release, occasion, .. } = self.nodes[id.index()];
+        let (command, mut files) = self.stage.node(id, release, occasion)?;
         files.extend(self.credentials(host(id))?);
         self.sim.set_config(host(id), &files)?;
         self.sim.cover(host(id), self.stage.exchanged(self.image, release))?;
@@ -113,6 +114,7 @@ impl Driver<'_> {
         let node = &mut self.nodes[id.index()];
         (node.guest, node.start_at, node.boots) = (Some(guest), None, node.boots + 1);
         (node.terminating, node.had_disk_error, node.failed) = (false, false, false);
+        node.occasion.rescued = false;
         (node.files, node.started_expired) = (files, node.expired.is_some());
         if let Some(step) = node.changed_by.take() {
             self.fire(step);
@@ -139,8 +141,24 @@ impl Driver<'_> {
     pub(super) fn wipe(&mut self, id: NodeId) -> Result<(), Abort> {
         self.stop(id)?;
         let node = &mut self.nodes[id.index()];
-        (node.wiped, node.needs_rejoin, node.joining, node.lacks_copy) = (true, true, true, true);
+        node.occasion.wiped = true;
+        (node.needs_rejoin, node.joining, node.lacks_copy) = (true, true, true);
         self.sim.wipe(host(id))
+    }
+
+    /// Kills every node and starts it again as `rescued`, unless one has that role.
+    pub(super) fn rescue(&mut self, unless: Option<&String>) -> Result<(), Abort> {
+        if self.nodes.iter().filter_map(|node| node.role.as_ref()).any(|it| Some(it) == unless) {
+            return Ok(());
+        }
+        self.note("the rescue: every node is restarted");
+        for id in self.campaign.nodes() {
+            self.stop(id)?;
+            let node = &mut self.nodes[id.index()];
+            node.occasion.rescued = true;
+            node.start_soon(self.sim.now(), &mut self.rng);
+        }
+        Ok(())
     }
 
     pub(super) fn hear(&mut self, guest: GuestId, heard: Heard) -> Result<(), Abort> {

@@ -108,11 +108,11 @@ impl<'a> Stage<'a> {
         self,
         node: NodeId,
         release: Release,
-        wiped: bool,
+        occasion: template::Occasion,
     ) -> Result<(Command, BTreeMap<String, String>), Abort> {
         let config = self.campaign.config_of(release, &self.scenario.config);
         let Launch { argv, env, mut files } =
-            template::node(self.campaign, &config, node, wiped).map_err(bad)?;
+            template::node(self.campaign, &config, node, occasion).map_err(bad)?;
         let mut command = self.command(argv, env);
         if self.is_outdated(release) && !self.campaign.system.root {
             for text in
@@ -185,7 +185,9 @@ pub fn layout(job: &Job) -> Result<Value, Abort> {
             command.map(|command| (command, BTreeMap::new()))
         };
         let (Command { argv, env, .. }, files) = match index.checked_sub(stage.observer().0) {
-            None => stage.node(NodeId(index as u8), job.scenario.first_release(), false)?,
+            None => {
+                stage.node(NodeId(index as u8), job.scenario.first_release(), Default::default())?
+            }
             Some(0) => helper(Phase::Ready, 0)?,
             Some(after) => helper(Phase::Run, after as u32 - 1)?,
         };

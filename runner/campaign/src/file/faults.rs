@@ -68,9 +68,11 @@ fn check_releases(campaign: &Campaign) -> Checked {
         require(campaign.config.contains_key(name), &[key], message)?;
     }
     let config = campaign.config_of(Release::Previous, &campaign.baseline());
-    campaign.nodes().try_for_each(|node| match template::node(campaign, &config, node, false) {
-        Err(why) if campaign.has_previous() => Err(Invalid::new(&["previous"], why)),
-        _ => Ok(()),
+    campaign.nodes().try_for_each(|node| {
+        match template::node(campaign, &config, node, template::Occasion::default()) {
+            Err(why) if campaign.has_previous() => Err(Invalid::new(&["previous"], why)),
+            _ => Ok(()),
+        }
     })
 }
 

@@ -9,7 +9,7 @@ use faultgate_corpus::toml_file::{Invalid, suggest};
 
 use super::validate::{Checked, require};
 use crate::image::FAULTGATE;
-use crate::template::{self, Launch};
+use crate::template::{self, Launch, Occasion};
 
 pub fn check(campaign: &Campaign) -> Checked {
     check_instrumented(campaign)?;
@@ -70,8 +70,8 @@ fn check_renders(campaign: &Campaign, config: &Configuration) -> Checked {
             .and_then(|argv| check_program(campaign, &argv))
     };
     for node in campaign.nodes() {
-        for wiped in [false, true] {
-            let launch = template::node(campaign, config, node, wiped)?;
+        for (wiped, rescued) in [(false, false), (true, false), (false, true), (true, true)] {
+            let launch = template::node(campaign, config, node, Occasion { wiped, rescued })?;
             check_program(campaign, &launch.argv)
                 .map_err(|invalid| within_start(campaign, node, invalid))?;
         }
@@ -113,7 +113,10 @@ fn check_program(campaign: &Campaign, argv: &[String]) -> Checked {
 
 /// Only first boots count: most scenarios wipe no node.
 fn launches(campaign: &Campaign, config: &Configuration) -> Option<Vec<Launch>> {
-    campaign.nodes().map(|node| template::node(campaign, config, node, false).ok()).collect()
+    campaign
+        .nodes()
+        .map(|node| template::node(campaign, config, node, Occasion::default()).ok())
+        .collect()
 }
 
 /// One parameter may count only when another has some value, so any of `settings` may show it.

@@ -17,6 +17,10 @@ pub fn check(system: &System) -> Checked {
     require(image::is_file_name(&system.name), &["name"], message)?;
     bounded("nodes", system.nodes, 1..=32)?;
     a_wait("boot_within", system.boot_within)?;
+    if let Some(rescue) = &system.rescue {
+        a_wait("after", rescue.after).map_err(|invalid| invalid.within(&["rescue"]))?;
+        rescue.unless.iter().try_for_each(|role| role_name(role, &["rescue", "unless"]))?;
+    }
     let System { binaries, packages, mounts, start, env, files, .. } = system;
     for (key, length) in [
         ("binaries", binaries.len()),

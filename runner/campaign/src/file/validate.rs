@@ -38,6 +38,9 @@ pub fn validate(campaign: &Campaign) -> Checked {
     super::framing::check(campaign)?;
     let sight = Sight::of(campaign)?;
     faults::check(campaign, &sight).map_err(|invalid| invalid.within(&["faults"]))?;
+    if campaign.system.rescue.as_ref().is_some_and(|rescue| rescue.unless.is_some()) {
+        sight.require(&["role"], &["system", "rescue", "unless"])?;
+    }
     claims::check_workloads(campaign)?;
     check_weights(campaign).map_err(|invalid| invalid.within(&["observe", "weights"]))?;
     claims::check_invariants(campaign, &sight)?;

@@ -26,7 +26,8 @@ fn of(text: &str) -> Campaign {
 }
 
 fn launch(campaign: &Campaign) -> Launch {
-    template::node(campaign, &campaign.baseline(), NodeId(0), false).unwrap()
+    template::node(campaign, &campaign.baseline(), NodeId(0), template::Occasion::default())
+        .unwrap()
 }
 
 #[test]
