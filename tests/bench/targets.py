@@ -30,8 +30,8 @@ def symptoms(ran: Json) -> list[str]:
 
 def unexplained(target: str, ran: Json) -> list[Json]:
     """The findings that break an invariant which no bug of the target's release, in its suite, breaks."""
-    entries = (tomllib.loads(path.read_text())["entry"] for path in (ROOT / "corpus/suites" / target).glob("*.toml"))
-    known = [it["finding"]["invariant"] for it in entries if "upstream" in it.get("tags", [])]
+    entries = (tomllib.loads(path.read_text()) for path in (ROOT / "corpus/suites" / target).glob("*.toml"))
+    known = {name for it in entries if "upstream" in it["entry"].get("tags", []) for name in it["expected"]["broken"]}
     return [it for it in ran["findings"] if it["invariant"] not in known]
 
 
