@@ -46,7 +46,10 @@ impl Guest {
         let links = Link::to_each(&assignment.nodes, CLIENT_PORT, TIMEOUT)?;
         let (cluster, out) = (Cluster { links, monitors }, &mut io::stdout());
         match self {
-            Self::NatsStream => client::perform(Stream::new(cluster), assignment, out).await,
+            Self::NatsStream => {
+                let stream = Stream::new(cluster, assignment.nodes.clone());
+                client::perform(stream, assignment, out).await
+            }
             Self::NatsBucket { gets } => {
                 client::perform(Bucket { cluster, gets }, assignment, out).await
             }
@@ -127,7 +130,7 @@ impl Cluster {
         if health["status"] == "ok" { Ok(()) } else { Err(unknown(&health["error"])) }
     }
 
-    /// No call reads one node's messages, so its counts stand for them.
+    /// The counts only: the last consumers compare the messages.
     async fn replica(&mut self, node: NodeId) -> Result<Value, CallError> {
         let state = &local_stream(&mut self.monitors[node.index()]).await?["state"];
         let counts =

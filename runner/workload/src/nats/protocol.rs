@@ -49,24 +49,20 @@ impl Protocol for Nats {
 }
 
 impl Nats {
-    /// A new subject, with its subscription's number and the line that subscribes.
-    fn fresh(&mut self) -> (String, u64, String) {
+    /// A new subject, and the number for a subscription to it.
+    pub fn fresh(&mut self) -> (String, u64) {
         self.subscriptions += 1;
-        let (subject, number) =
-            (format!("{}.{}", self.inbox, self.subscriptions), self.subscriptions);
-        let line = format!("SUB {subject} {number}\r\n");
-        (subject, number, line)
+        (format!("{}.{}", self.inbox, self.subscriptions), self.subscriptions)
     }
 
-    pub async fn subscribe(&mut self) -> io::Result<(String, u64)> {
-        let (subject, number, line) = self.fresh();
-        self.wire.send(line).await.map(|()| (subject, number))
+    pub async fn subscribe(&mut self, subject: &str, number: u64) -> io::Result<()> {
+        self.wire.send(format!("SUB {subject} {number}\r\n")).await
     }
 
     /// Gives the subscription on which the answer will come. With an `id`, a stream stores the
     /// message once however often it is sent.
-    pub async fn ask(&mut self, subject: &str, id: Option<&str>, body: &str) -> io::Result<u64> {
-        let (reply_to, number, line) = self.fresh();
+    async fn ask(&mut self, subject: &str, id: Option<&str>, body: &str) -> io::Result<u64> {
+        let (reply_to, number) = self.fresh();
         let publish = match id.map(|id| format!("NATS/1.0\r\nNats-Msg-Id: {id}\r\n\r\n")) {
             Some(head) => {
                 let (head_len, len) = (head.len(), head.len() + body.len());
@@ -74,7 +70,8 @@ impl Nats {
             }
             None => format!("PUB {subject} {reply_to} {}\r\n", body.len()),
         };
-        self.wire.send(format!("{line}UNSUB {number} 1\r\n{publish}{body}\r\n")).await?;
+        let once = format!("SUB {reply_to} {number}\r\nUNSUB {number} 1\r\n");
+        self.wire.send(format!("{once}{publish}{body}\r\n")).await?;
         Ok(number)
     }
 
