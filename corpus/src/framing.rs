@@ -37,6 +37,10 @@ pub struct Framer {
     /// Patterns for the types that no message fault touches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reliable: Vec<String>,
+    /// Only for `http` and `grpc`: the requests pass a proxy or a mesh, which may fail or reset
+    /// them, and repeat those of `http`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proxied: bool,
 }
 
 impl Framer {
@@ -50,6 +54,7 @@ impl Framer {
 pub enum Framing {
     Line,
     LengthPrefixed,
+    Http,
     Grpc,
     EtcdRaft,
     Zab,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fault::FaultKind;
 use crate::history::Event;
+use crate::inspection::Inspection;
 use crate::lanes::Lanes;
 use crate::{Digest, NodeId, VirtualTime};
 
@@ -80,6 +81,18 @@ pub struct Facts {
 impl Facts {
     /// What `inconclusive` says of a run with which nothing else is wrong.
     pub const NO_FAULT_FIRED: &str = "no fault fired";
+
+    /// Whether the watchdog ended the run. Where it did depends on the real machine, so such a run
+    /// has no outcomes, and its facts need not repeat.
+    pub fn has_stalled(&self) -> bool {
+        self.inconclusive.as_ref().is_some_and(|why| why.starts_with("watchdog: "))
+    }
+
+    /// Whether the run stalled, or passed a bound of `[blast]`.
+    pub fn is_runaway(&self) -> bool {
+        self.has_stalled()
+            || self.inconclusive.as_ref().is_some_and(|it| it.starts_with("blast bound exceeded: "))
+    }
 
     /// Each break, after its invariant's name. They count even if the scenario then turned
     /// inconclusive.
@@ -184,6 +197,7 @@ pub struct Details {
     /// Phases, faults, starts and exits, in order.
     pub timeline: Vec<(VirtualTime, String)>,
     pub lanes: Lanes,
+    pub inspection: Inspection,
 }
 
 /// A fingerprint lists what can change a trace although the scenario and the binaries are the same:

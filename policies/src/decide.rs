@@ -27,6 +27,7 @@ use crate::replays::replays;
 use crate::results::RunResults;
 use crate::rules::Rules;
 use crate::run::Run;
+use crate::scope::Scope;
 use crate::search::search_figures;
 
 /// Decides whether the system may ship. `policy` need not be the one that made `plan`, because a
@@ -92,6 +93,7 @@ pub fn decide(
         virtual_seconds: time.reduce(|a, b| a + b).unwrap_or_default().as_secs_f64(),
         slowest_convergence: recoveries.iter().filter_map(|run| run.facts.convergence).max(),
         convergence_debt: (policy.convergence_debt).map(|rule| debt(rule, inputs, &matched.runs)),
+        scope: Scope::of(campaign, &conclusive),
         invariants: claims(campaign, plan, &matched, &conclusive),
         controls: (plan.rules() == Rules::Current).then(|| control_figures(&matched)),
         excused: excused(firsts()),
@@ -176,11 +178,13 @@ fn tested_values(conclusive: &[&Run]) -> BTreeMap<String, BTreeSet<String>> {
 
 fn doubts<'a>(campaign: &Campaign, runs: impl Iterator<Item = &'a Run<'a>>) -> Vec<Inconclusive> {
     let mut causes = BTreeMap::new();
-    for (why, example) in runs.filter_map(|run| Some((run.doubt(campaign)?, run.slot))) {
-        causes.entry(why.clone()).or_insert(Inconclusive { why, count: 0, example }).count += 1;
+    for (why, run) in runs.filter_map(|run| Some((run.doubt(campaign)?, run))) {
+        let (example, is_runaway) = (run.slot, run.facts.is_runaway());
+        let first = Inconclusive { why: why.clone(), count: 0, example, is_runaway };
+        causes.entry(why).or_insert(first).count += 1;
     }
     let mut causes: Vec<_> = causes.into_values().collect();
-    causes.sort_by_key(|cause| (Reverse(cause.count), cause.example));
+    causes.sort_by_key(|cause| (!cause.is_runaway, Reverse(cause.count), cause.example));
     causes
 }
 

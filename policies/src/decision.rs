@@ -16,6 +16,7 @@ use crate::deployment::Deployment;
 use crate::groups::Group;
 use crate::replays::ReplayResult;
 use crate::results::LeftOut;
+use crate::scope::Scope;
 use crate::search::SearchFigures;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -62,6 +63,7 @@ pub struct Decision {
     /// The longest convergence time among the runs whose faults `converges` tolerates.
     pub slowest_convergence: Option<VirtualTime>,
     pub convergence_debt: Option<Debt>,
+    pub scope: Scope,
     /// The declared invariants, those of the main workload first.
     pub invariants: Vec<Claim>,
     /// `None` for evidence from before there were controls.
@@ -73,7 +75,8 @@ pub struct Decision {
     /// promotes.
     pub findings: Vec<Group>,
     pub hazards: Vec<Group>,
-    /// Why scenarios were inconclusive, the commonest cause first.
+    /// Why scenarios were inconclusive, the commonest cause first, but those that had to be ended
+    /// before all others.
     pub doubts: Vec<Inconclusive>,
     /// For each parameter, the values under which a fault fired in a conclusive scenario.
     pub tested_values: BTreeMap<String, BTreeSet<String>>,
@@ -127,4 +130,6 @@ pub struct Inconclusive {
     pub why: String,
     pub count: u32,
     pub example: Slot,
+    /// They had to be ended, which keeps the campaign from shipping.
+    pub is_runaway: bool,
 }

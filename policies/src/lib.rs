@@ -34,6 +34,7 @@ mod review;
 mod risk;
 mod rules;
 mod run;
+mod scope;
 mod search;
 mod shortfalls;
 
@@ -60,4 +61,5 @@ pub use review::{Edit, Review, allowed_campaign, allowed_policy, deployed_change
 pub use risk::{Episode, Risk, Sample, risk_at};
 pub use rules::Rules;
 pub use run::{counts_as_finding, findings_in};
+pub use scope::{Scope, WorkloadFigures};
 pub use search::SearchFigures;

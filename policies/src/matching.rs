@@ -127,7 +127,8 @@ impl<'a> MatchedRecords<'a> {
                         repeats.push(run);
                         continue;
                     }
-                    mismatches.push((original.slot, slot));
+                    let has_stalled = original.facts.has_stalled() || run.facts.has_stalled();
+                    mismatches.extend((!has_stalled).then_some((original.slot, slot)));
                 }
                 runs.push(run);
             }

@@ -89,6 +89,14 @@ impl Project {
         self.faultgate(&format!("run --json --policy policy.toml --key gate.key {args}"))
     }
 
+    /// Writes `NAME`, a scenario with these steps, from the file of a finding or of another example.
+    pub fn scenario(&self, name: &str, example: &Value, steps: &str) {
+        let mut file: toml::Table = self.read(example.as_str().unwrap()).parse().unwrap();
+        file.remove("expected");
+        file.extend(steps.parse::<toml::Table>().unwrap());
+        self.write(name, &file.to_string());
+    }
+
     pub fn verify(&self, args: &str) -> Ran {
         self.faultgate(&format!("verify faultgate-out --key gate.key.pub {args}"))
     }
@@ -133,6 +141,15 @@ impl Project {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Runs commands as a reader would paste them, with faultgate on the path.
+    pub fn paste(&self, script: &str) -> Ran {
+        let (own, mut shell) = (faultgate(self.0.path()), Command::new("sh"));
+        let bin = Path::new(own.get_program()).parent().unwrap().display();
+        shell.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap())).env("NO_PROXY", "*");
+        run(shell.args(["-c", script]).current_dir(self.0.path()))
     }
 
     pub fn shell(&self, script: &str) -> Ran {

@@ -37,6 +37,7 @@ impl Campaign {
             has_previous_release: self.has_previous(),
             has_other_values: self.changeable(&self.baseline()).next().is_some(),
             has_tls: self.faults.families.contains(&Family::Identity),
+            has_proxy: self.observe.framers.iter().any(|framer| framer.proxied),
         }
     }
 

@@ -20,7 +20,8 @@ pub struct Faults {
     /// Kinds of the `families` that are never drawn.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub except: BTreeSet<FaultKind>,
-    /// Kinds outside the crash model that the search may draw too: `rewrite-term`.
+    /// Kinds outside the crash model that the search may draw too: `rewrite-term`, `bit-flip`
+    /// and `truncation`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub outside_model: BTreeSet<FaultKind>,
     /// The most steps in a scenario, 1 to 64.

@@ -73,7 +73,7 @@ impl Campaign {
     }
 }
 
-/// Exceeding any of these stops the campaign.
+/// Exceeding any of these ends the scenario, and the campaign cannot ship.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Blast {

@@ -1,4 +1,5 @@
-//! The `disk` family: faults of a node's storage. Each lasts from the first call that it touches.
+//! The `disk` family: faults of a node's storage. Those that leave the node running last from the
+//! first call that they touch.
 
 use super::effect::{Effect, Firing, Impairment, Verb};
 use super::family::Family;
@@ -110,5 +111,43 @@ impl Kind for TornWrite {
     fn effect(&self) -> Effect {
         let before_sync = &[Verb::CutPowerAndTear, Verb::Fire];
         Effect { before_sync, fires: Firing::Armed, ..Effect::default() }
+    }
+}
+
+fn corruption() -> Properties {
+    Properties {
+        takes_node_down: true,
+        fits_boot: false,
+        is_outside_model: true,
+        // With no peer there is nothing to repair the file from.
+        lacks: Capabilities::lacks_peers,
+        search: SearchHints { share: |_| 2.0, ..SearchHints::short() },
+        ..Properties::of(Family::Disk)
+    }
+}
+
+/// A bit flip is a crash after which one bit of one of the target's files has changed.
+pub struct BitFlip;
+
+impl Kind for BitFlip {
+    fn properties() -> Properties {
+        corruption()
+    }
+
+    fn effect(&self) -> Effect {
+        Effect { lingers: true, ..Effect::verbs(&[Verb::Kill, Verb::FlipBit], &[]) }
+    }
+}
+
+/// A truncation is a crash after which one of the target's files has lost its end.
+pub struct Truncation;
+
+impl Kind for Truncation {
+    fn properties() -> Properties {
+        corruption()
+    }
+
+    fn effect(&self) -> Effect {
+        Effect { lingers: true, ..Effect::verbs(&[Verb::Kill, Verb::Truncate], &[]) }
     }
 }

@@ -36,6 +36,11 @@ impl Effect {
         Self { impairment: Some(impairment), fires: Firing::OnContact, ..Self::default() }
     }
 
+    /// Whether the node's copy of the data cannot be relied on afterwards.
+    pub fn spoils_copy(&self) -> bool {
+        [Verb::Wipe, Verb::FlipBit, Verb::Truncate].into_iter().any(|verb| self.uses(verb))
+    }
+
     /// Whether the effect carries out this verb at any time.
     pub fn uses(&self, verb: Verb) -> bool {
         [self.start, self.before_sync, self.end].iter().any(|verbs| verbs.contains(&verb))
@@ -55,6 +60,10 @@ pub enum Verb {
     CutPowerAndTear,
     /// Kills the node and empties its data directory. `system.rejoin` runs before its next start.
     Wipe,
+    /// Flips one bit in a file of the node, which must not be running.
+    FlipBit,
+    /// Cuts the end off such a file.
+    Truncate,
     /// Keeps the node's threads from running.
     Pause,
     Resume,
@@ -94,11 +103,13 @@ pub enum Impairment {
     ShiftClock(i64),
     /// Runs the wall and monotonic clocks so many percent fast, or slow if negative.
     DriftClock(i8),
-    /// Delays the messages that the step's `only` selects. The next three select in the same way.
+    /// Delays the messages that the step's `only` selects. The next five select in the same way.
     DelayMessages(VirtualTime),
     DropMessages,
     DuplicateMessages,
     AddToTerm(i8),
+    FailRequests,
+    ResetRequests,
     /// Changes nothing, and makes contact when the target opens its certificate.
     WatchCertificate,
 }

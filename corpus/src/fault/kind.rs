@@ -65,8 +65,8 @@ pub struct Properties {
     pub hits_every_node: bool,
     /// The fault can strike a cluster that has not yet formed.
     pub fits_boot: bool,
-    /// Only a node that lies could cause the fault. A system that tolerates crashes does not
-    /// promise to survive that, so a campaign has to ask for it in `faults.outside_model`.
+    /// Only a node or a disk that lies could cause the fault. A system that tolerates crashes does
+    /// not promise to survive that, so a campaign has to ask for it in `faults.outside_model`.
     pub is_outside_model: bool,
     /// A scenario with such a step boots on the previous release.
     pub rolls_out: bool,
@@ -149,6 +149,8 @@ pub struct Capabilities {
     pub has_other_values: bool,
     /// The hosts get certificates, since `faults.families` names `identity`.
     pub has_tls: bool,
+    /// Some framer has `proxied`.
+    pub has_proxy: bool,
 }
 
 impl Capabilities {

@@ -117,3 +117,45 @@ impl Kind for RewriteTerm {
         require(self.by != 0, "`by` is not 0")
     }
 }
+
+fn through_proxy() -> Properties {
+    let lacks = |campaign: &Capabilities| {
+        campaign.lacks_peers().or((!campaign.has_proxy).then_some("a framer with `proxied`"))
+    };
+    Properties { lacks, ..message() }
+}
+
+/// A request failure has a proxy answer "unavailable" in place of a request or of its reply. The
+/// caller cannot tell whether the server has acted.
+pub struct RequestFailure;
+
+impl Kind for RequestFailure {
+    fn properties() -> Properties {
+        through_proxy()
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::impair(Impairment::FailRequests)
+    }
+
+    fn check(&self, campaign: &Capabilities) -> Result<(), &'static str> {
+        require(campaign.has_proxy, "a request failure needs a framer with `proxied`")
+    }
+}
+
+/// A request reset has a proxy reset the connection in place of a request or of its reply.
+pub struct RequestReset;
+
+impl Kind for RequestReset {
+    fn properties() -> Properties {
+        through_proxy()
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::impair(Impairment::ResetRequests)
+    }
+
+    fn check(&self, campaign: &Capabilities) -> Result<(), &'static str> {
+        require(campaign.has_proxy, "a request reset needs a framer with `proxied`")
+    }
+}

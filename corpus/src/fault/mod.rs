@@ -70,6 +70,10 @@ enums::define_faults! {
     identity::CertExpiry,
     admin::Command,
     admin::ReplaceMember,
+    message::RequestFailure,
+    message::RequestReset,
+    disk::BitFlip,
+    disk::Truncation,
 }
 
 impl FaultKind {

@@ -11,6 +11,7 @@ const EVERYTHING: Capabilities = Capabilities {
     has_previous_release: true,
     has_other_values: true,
     has_tls: true,
+    has_proxy: true,
 };
 
 fn drawn() -> impl Iterator<Item = Fault> {

@@ -56,6 +56,7 @@ impl Session<'_> {
                 subjects: binaries.map(|subject| (subject.name.clone(), subject.sha256)).collect(),
                 inputs: Digest::of_json(&inputs),
                 stands_alone,
+                commit: commit.as_ref().map(|commit| commit.id.clone()),
                 attempt: String::from_utf8(attempt).map_err(CliError::undecided)?,
             };
             let order = WorkOrder {
@@ -110,6 +111,7 @@ pub struct Planned {
     pub inputs: Digest,
     /// Whether earlier evidence on the same inputs may be reused.
     pub stands_alone: bool,
+    pub commit: Option<String>,
     /// The signed statement that announces the campaign in the log.
     pub attempt: String,
 }

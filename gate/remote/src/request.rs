@@ -41,6 +41,9 @@ pub struct Request {
     pub base_line: Option<String>,
     /// For the evidence, if the source is an artifact.
     pub commit: Option<String>,
+    /// When `commit` was made, in seconds since 1970.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit_time: Option<u64>,
     /// Run even if there is evidence on the same inputs.
     pub fresh: bool,
 }

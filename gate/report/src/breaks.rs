@@ -1,6 +1,6 @@
 //! What the output says of one finding or hazard.
 
-use faultgate_campaign::Artifacts;
+use faultgate_campaign::{Artifacts, Cause};
 use faultgate_policies::{Group, Waiver};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,22 @@ pub fn shrunk_path(artifacts: &Artifacts, group: &Group) -> Option<String> {
     let (position, _) = artifacts.reduction(group).filter(|(_, reduced)| reduced.spent > 0)?;
     let number = if position == 0 { String::new() } else { format!("-{}", position + 1) };
     Some(format!("scenarios/{}/shrunk{number}.toml", group.example))
+}
+
+/// The path in the bundle of a further cause's shrunk scenario.
+pub fn cause_path(artifacts: &Artifacts, cause: &Cause) -> String {
+    let position = artifacts.causes.iter().position(|it| std::ptr::eq(it, cause));
+    format!("scenarios/{}/cause-{}.toml", cause.slot, position.unwrap_or(0) + 1)
+}
+
+/// The first finding before this one whose shrunk scenario shows this one too, by its index.
+pub fn same_cause(artifacts: &Artifacts, findings: &[Group], group: &Group) -> Option<usize> {
+    let shows = |earlier: &Group| {
+        artifacts
+            .reduction(earlier)
+            .is_some_and(|(_, it)| it.spent > 0 && group.signature().shows_in(&it.facts))
+    };
+    findings[..findings.iter().position(|it| it == group)?].iter().position(shows)
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

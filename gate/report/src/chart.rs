@@ -11,8 +11,19 @@ pub struct Series {
     pub points: Vec<(f64, f64)>,
 }
 
+/// A `Mark` shows a verdict at a point of a chart.
+#[derive(Serialize)]
+pub struct Mark {
+    pub verdict: String,
+    pub title: String,
+    /// Its values, until the chart has made them places.
+    pub across: f64,
+    pub down: f64,
+}
+
 #[derive(Serialize)]
 pub struct Chart {
+    marks: Vec<Mark>,
     lines: Vec<Line>,
     /// Each is a label and its place.
     across: Vec<(String, f64)>,
@@ -31,7 +42,17 @@ struct Line {
 
 impl Chart {
     /// `unit` follows each value of y. `None` if there is no point.
-    pub fn of(mut all: Vec<Series>, unit: &str, limit: Option<(&str, f64)>) -> Option<Self> {
+    pub fn of(all: Vec<Series>, unit: &str, limit: Option<(&str, f64)>) -> Option<Self> {
+        Self::marked(all, Vec::new(), unit, limit)
+    }
+
+    /// Each of the marks has to be at a point of some series.
+    pub fn marked(
+        mut all: Vec<Series>,
+        marks: Vec<Mark>,
+        unit: &str,
+        limit: Option<(&str, f64)>,
+    ) -> Option<Self> {
         all.retain(|series| !series.points.is_empty());
         let points = || all.iter().flat_map(|series| &series.points);
         let left = points().map(|(x, _)| *x).reduce(f64::min)?;
@@ -57,7 +78,9 @@ impl Chart {
         };
         let run = tick(right - left).max(1.0);
         let xs = multiples(run, left, right).map(|x| (x.to_string(), across(x)));
+        let placed = |it: Mark| Mark { across: across(it.across), down: down(it.down), ..it };
         Some(Self {
+            marks: marks.into_iter().map(placed).collect(),
             lines: all.iter().map(line).collect(),
             across: xs.collect(),
             up: multiples(rise, 0.0, top).map(|y| (amount(y), down(y))).collect(),

@@ -2,15 +2,16 @@
 //!
 //! A bundle keeps this data so that the report can be made again. No verdict rests on it.
 
-use faultgate_campaign::Artifacts;
+use faultgate_campaign::{Artifacts, Cause};
 use faultgate_corpus::entry::Signature;
+use faultgate_corpus::explanation::Explanation;
 use faultgate_corpus::model::Model;
 use faultgate_corpus::record::Slot;
 use faultgate_corpus::scenario::Step;
 use faultgate_policies::{Decision, Group};
 use serde::{Deserialize, Serialize};
 
-use crate::breaks::shrunk_path;
+use crate::breaks::{cause_path, same_cause, shrunk_path};
 use crate::figures::learned;
 
 const VERSION: u32 = 1;
@@ -37,6 +38,36 @@ pub struct ShrunkFinding {
     pub steps: Vec<String>,
     /// Its file, if shrinking ran.
     pub shrunk: Option<String>,
+    /// The index of an earlier finding whose shrunk scenario shows this one too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_cause: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<FurtherCause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<Explanation>,
+}
+
+/// A `FurtherCause` is another way in which a finding came about.
+#[derive(Serialize, Deserialize)]
+pub struct FurtherCause {
+    pub sentence: String,
+    pub count: u32,
+    pub file: String,
+}
+
+pub fn further_causes(artifacts: &Artifacts, group: &Group) -> Vec<FurtherCause> {
+    let further = |cause: &Cause| FurtherCause {
+        sentence: cause.reduced.sentence.clone(),
+        count: cause.count,
+        file: cause_path(artifacts, cause),
+    };
+    artifacts.causes_of(group).map(further).collect()
+}
+
+pub fn explanation_of<'a>(artifacts: &'a Artifacts, group: &Group) -> Option<&'a Explanation> {
+    let mut all = artifacts.explanations.iter();
+    all.find(|(slot, it)| *slot == group.example && it.signature == group.signature())
+        .map(|it| &it.1)
 }
 
 impl ReportData {
@@ -49,6 +80,9 @@ impl ReportData {
                 sentence: reduced.sentence.clone(),
                 steps: reduced.scenario.steps.iter().map(Step::sentence).collect(),
                 shrunk: shrunk_path(artifacts, group),
+                same_cause: same_cause(artifacts, &decision.findings, group),
+                causes: further_causes(artifacts, group),
+                explanation: explanation_of(artifacts, group).cloned(),
             })
         };
         let learned = learned(decision, artifacts).into_iter();

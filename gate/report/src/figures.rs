@@ -10,7 +10,7 @@ use faultgate_policies::{
 };
 
 use crate::text::{listing, percent};
-use crate::{claims, deployed};
+use crate::{claims, deployed, scope};
 
 pub const PROFILE_CAVEAT: &str = "P speaks of the declared fault profile, not of production.";
 
@@ -135,7 +135,8 @@ pub fn not_replayed(decision: &Decision) -> serde_json::Value {
 
 /// The invariants' evidence and the figures, a line each.
 pub fn figure_lines(decision: &Decision, policy: &Policy) -> impl Iterator<Item = String> + use<> {
-    let lines = figures(decision, policy).into_iter().map(|(name, text)| format!("{name}: {text}"));
+    let figures = [scope::figures(decision), figures(decision, policy)].concat();
+    let lines = figures.into_iter().map(|(name, text)| format!("{name}: {text}"));
     claims::lines(decision).into_iter().chain(lines).chain([PROFILE_CAVEAT.into()])
 }
 
@@ -163,7 +164,9 @@ pub fn left_out(decision: &Decision, policy: &Policy) -> Vec<String> {
         "findings that held, but were recorded on an earlier simulated machine and may only have moved",
         outdated.filter(|it| it.status == ReplayStatus::Holds).map(|it| &it.name),
     );
-    let lists = claims::caveats(decision).chain(lists.into_iter().flatten());
+    let lists = claims::caveats(decision)
+        .chain(scope::caveats(decision))
+        .chain(lists.into_iter().flatten());
     deployed.chain(lists).chain(entries).chain(outdated).collect()
 }
 

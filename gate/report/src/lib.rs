@@ -11,21 +11,24 @@ mod claims;
 mod data;
 mod deployed;
 mod error;
+mod explanation;
 mod figures;
 mod html;
 mod markdown;
 mod overview;
 mod progress;
+mod scope;
 mod summary;
 mod templates;
 mod text;
 
 pub use self::answer::Answer;
-pub use self::breaks::{Break, shrunk_path};
-pub use self::chart::{Chart, Series};
+pub use self::breaks::{Break, cause_path, shrunk_path};
+pub use self::chart::{Chart, Mark, Series};
 pub use self::ci::{CiReport, Origin};
 pub use self::data::ReportData;
 pub use self::error::{CliError, Exit, complain};
+pub use self::explanation::{explanation_lines, explanation_page};
 pub use self::figures::{
     PROFILE_CAVEAT, figure_lines, left_out, not_replayed, unlearned, verdict_lines,
 };

@@ -13,9 +13,11 @@ use faultgate_corpus::campaign::Campaign;
 use faultgate_policies::{Decision, DecisionContext, Group, Policy};
 use serde_json::json;
 
-use crate::breaks::{pardon, sentence, shrunk_path};
+use crate::breaks::{pardon, same_cause, sentence, shrunk_path};
+use crate::data::{FurtherCause, explanation_of, further_causes};
 use crate::deployed::{blamed, located};
 use crate::error::Exit;
+use crate::explanation::jump_sentence;
 use crate::figures::{figure_lines, learned, left_out, not_replayed, unlearned, verdict_line};
 use crate::overview::overview;
 use crate::text::{counted, listing, quoted, terminal_text};
@@ -87,6 +89,23 @@ impl Summary<'_> {
                 lines.extend(
                     shrunk_path(artifacts, group).map(|path| self.replay(&path) + "  # shrunk"),
                 );
+                let earlier = same_cause(artifacts, &decision.findings, group);
+                lines.extend(earlier.map(|index| &decision.findings[index]).map(|it| {
+                    format!(
+                        "  it may have the cause of {}: {}, whose shrunk scenario shows it too",
+                        it.invariant, it.symptom
+                    )
+                }));
+                lines.extend(
+                    explanation_of(artifacts, group).map(|it| format!("  {}", jump_sentence(it))),
+                );
+                for FurtherCause { sentence, count, file } in further_causes(artifacts, group) {
+                    lines.push(format!(
+                        "  another cause, in {}: {sentence}",
+                        counted(count as usize, "scenario")
+                    ));
+                    lines.push(self.replay(&file));
+                }
                 paragraphs.push(lines);
             }
         }
@@ -139,6 +158,11 @@ impl Summary<'_> {
                 "shrunk": shrunk_path(artifacts, group).map(path),
                 "scenario": path(scenario_path(group.example)),
                 "trace_hash": group.trace_hash,
+                "same_cause": same_cause(artifacts, &decision.findings, group),
+                "causes": further_causes(artifacts, group).into_iter().map(|it| {
+                    json!({ "sentence": it.sentence, "count": it.count, "shrunk": path(it.file) })
+                }).collect::<Vec<_>>(),
+                "explanation": explanation_of(artifacts, group),
             })
         };
         let mut object = json!(self.decision);

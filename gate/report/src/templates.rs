@@ -28,6 +28,7 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     all.set_lstrip_blocks(true);
     for (name, text) in templates! {
         "layout.html" "parts.html" "report.html" "finding.html" "badge.svg"
+        "explanation.html" "explanation-page.html"
         "service/frame.html" "service/parts.html" "service/sign-in.html" "service/home.html" "service/repository.html"
         "service/campaign.html" "service/replay.html" "service/trends.html" "service/drift.html"
         "service/log.html" "service/error.html"

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use faultgate_corpus::Digest;
-use faultgate_policies::Verdict;
+use faultgate_policies::{Policy, Verdict};
 use faultgate_report::Break;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Repo, Request, now};
+use crate::{Repo, Request, Source, now};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -81,6 +81,14 @@ impl Campaign {
         };
     }
 
+    pub fn commit(&self) -> Option<&str> {
+        let asked = match &self.request.source {
+            Some(Source::Commit(hash)) => Some(hash),
+            _ => self.request.commit.as_ref(),
+        };
+        self.plan.as_ref().and_then(|plan| plan.commit.as_ref()).or(asked).map(String::as_str)
+    }
+
     /// Returns the digests of the binaries under test. A campaign has none until it is planned.
     pub fn binaries(&self) -> BTreeSet<Digest> {
         self.plan.iter().flat_map(|plan| plan.subjects.values().copied()).collect()
@@ -97,6 +105,8 @@ pub struct Plan {
     pub inputs: Digest,
     /// How many campaigns had ended when it took its corpus.
     pub after: u64,
+    /// The commit that it is of, if that is known.
+    pub commit: Option<String>,
     /// Its entry in the log; none if it reuses evidence.
     pub attempt: Option<u64>,
 }
@@ -140,6 +150,23 @@ pub struct Outcome {
     pub records_root: Option<Digest>,
     /// The earlier campaign whose evidence this is.
     pub reuses: Option<u64>,
+    pub limits: Option<Limits>,
+}
+
+/// The limits of the policy that a campaign ran under.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct Limits {
+    pub theta_p: f64,
+    pub theta_u: f64,
+    /// In seconds.
+    pub convergence: Option<f64>,
+}
+
+impl Limits {
+    pub fn of(policy: &Policy) -> Self {
+        let convergence = policy.convergence_slo.map(|time| time.as_secs_f64());
+        Self { theta_p: policy.theta_p, theta_u: policy.theta_u, convergence }
+    }
 }
 
 impl Outcome {
@@ -169,6 +196,7 @@ impl Outcome {
             entry: None,
             records_root: None,
             reuses: None,
+            limits: None,
         }
     }
 }

@@ -32,7 +32,7 @@ mod verdicts;
 
 use faultgate_remote::{address, backoff, client, error, file_name, messages, repo, request};
 
-pub use campaign::Outcome;
+pub use campaign::{Limits, Outcome};
 pub use client::Client;
 pub use config::Config;
 pub use data::Data;

@@ -60,6 +60,7 @@ fn made_of(dir: &Path) -> Result<(String, String), Vec<String>> {
     let html = report_page(&Bundle {
         data: &data.map_err(|why| vec![format!("{REPORT_DATA}: {why}")])?.unwrap_or_default(),
         commit: predicate.commit.as_deref(),
+        started: predicate.timings.started_unix_seconds,
         seed: predicate.seed,
         flags: predicate.overrides.flags(),
         records_root: predicate.records_root,

@@ -71,6 +71,20 @@ impl Judge<'_> {
         }
     }
 
+    /// A livelock or a full disk after a fault may well be a bug, so no share of them is allowed.
+    pub(super) fn runaways(&mut self, runs: &[Run]) {
+        let runaways = runs.iter().filter(|run| run.facts.is_runaway());
+        let named = |run: &Run| Some(format!("{} ({})", run.slot, run.facts.doubt()?));
+        let runaways = Vec::from_iter(runaways.filter_map(named));
+        if !runaways.is_empty() {
+            self.leave_undecided(format!(
+                "these had to be ended after a fault: {}",
+                some_of(&runaways)
+            ));
+            self.remedy("replay them, and fix what runs away or raise its bound under [blast]");
+        }
+    }
+
     pub(super) fn unconfirmed(&mut self) {
         let named = |Unconfirmed { slot, signature }: &Unconfirmed| {
             format!("{} in {slot}: {}", signature.invariant, signature.symptom)

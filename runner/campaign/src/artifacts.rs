@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use faultgate_corpus::Digest;
+use faultgate_corpus::explanation::Explanation;
 use faultgate_corpus::model::Model;
 use faultgate_corpus::record::{Details, Slot};
 use faultgate_policies::Group;
@@ -23,6 +24,10 @@ pub struct Artifacts {
     pub rerun_problems: Vec<String>,
     /// The shrunk scenario of each finding and hazard, under the slot of its example.
     pub reduced: BTreeMap<Slot, Vec<Reduced>>,
+    /// The further causes of findings, beyond those of their examples.
+    pub causes: Vec<Cause>,
+    /// Each after the slot of its finding's example. It is of the shrunk scenario.
+    pub explanations: Vec<(Slot, Explanation)>,
     pub coverage: Coverage,
     /// For each island, its coverage after each scenario.
     pub growth: Vec<Vec<u32>>,
@@ -38,7 +43,23 @@ pub struct Artifacts {
     pub snapshots: SnapshotCounts,
 }
 
+/// A `Cause` is a shrunk scenario that shows a finding without what the finding's example needs.
+pub struct Cause {
+    /// The scenario that it was shrunk from.
+    pub slot: Slot,
+    pub reduced: Reduced,
+    /// The finding's scenarios that have what it needs, and what no earlier cause needs.
+    pub count: u32,
+}
+
 impl Artifacts {
+    pub fn causes_of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Cause> {
+        let is_its = |it: &&Cause| {
+            it.reduced.signature == group.signature() && group.slots.contains(&it.slot)
+        };
+        self.causes.iter().filter(is_its)
+    }
+
     /// Returns a group's shrunk scenario, and its position among those that have the same example.
     pub fn reduction(&self, group: &Group) -> Option<(usize, &Reduced)> {
         let mut all = self.reduced.get(&group.example)?.iter().enumerate();

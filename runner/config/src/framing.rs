@@ -36,7 +36,7 @@ pub fn check(campaign: &Campaign) -> Checked {
         !framers.is_empty() || !faults.families.contains(&Family::Message),
         &["faults", "families"],
         "message faults need a framer; add [[observe.framer]] with the peers' `port` and a \
-         `framing`: line, length-prefixed, grpc, etcd-raft, zab or zab-election",
+         `framing`: line, length-prefixed, http, grpc, etcd-raft, zab or zab-election",
     )?;
     let path = ["faults", "outside_model"];
     for kind in &faults.outside_model {
@@ -64,7 +64,8 @@ fn check_framer(framer: &Framer) -> Checked {
         }
         (_, prefix) => refuse(prefix.is_some(), "prefix")?,
     }
-    let is_built_in = matches!(framing, Framing::EtcdRaft | Framing::Zab | Framing::ZabElection);
+    refuse(framer.proxied && !matches!(framing, Framing::Http | Framing::Grpc), "proxied")?;
+    let is_built_in = !matches!(framing, Framing::Line | Framing::LengthPrefixed | Framing::Grpc);
     refuse(framer.endian.is_some() && (is_built_in || framing == Framing::Line), "endian")?;
     for (key, place) in [("type", &framer.kind), ("term", &framer.term)] {
         let Some(place) = place else { continue };

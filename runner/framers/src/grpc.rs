@@ -9,13 +9,16 @@ use std::rc::Rc;
 
 use faultgate_sim::{DeliveryGuarantee, End, Framer, Message, MessageEffects, PerEnd, Piece};
 
-use crate::http2::{Fields, Frame, Reader, WINDOW_UPDATE, put_frame};
+use crate::http2::{Fields, Frame, RST_STREAM, Reader, WINDOW_UPDATE, put_frame};
 use crate::http2_flow::{Data, Flow};
 use crate::pieces::{content, piece};
 use crate::rules::MessageRules;
 use crate::scan::Scan;
 
 const PREFIX: usize = 5;
+/// The error codes of HTTP/2 that a failed call ends with.
+const NO_ERROR: u32 = 0;
+const CANCEL: u32 = 8;
 /// How much of a message that spans frames is searched for its type.
 const SAMPLE: usize = 4_096;
 
@@ -163,6 +166,24 @@ impl Grpc {
         [&message[..1], &(payload.len() as u32).to_be_bytes(), &payload].concat()
     }
 
+    /// Ends a call as a proxy does that has lost its server: the caller gets `UNAVAILABLE`, and the
+    /// server's side is cancelled.
+    fn fail(&mut self, stream: u32, to: &mut PerEnd<Vec<u8>>) {
+        let (has_head, has_ended) = self.flows[End::Listener].progress(stream);
+        if has_ended || self.can_insert_frames.0.contains(&false) {
+            return;
+        }
+        let fields =
+            [(":status", "200"), ("content-type", "application/grpc"), ("grpc-status", "14")];
+        let fields = fields[if has_head { 2 } else { 0 }..].iter();
+        let fields = fields.map(|&(name, value)| (name.into(), value.into())).collect();
+        to[End::Dialer].extend(self.flows[End::Listener].refuse(stream, Some(&fields)));
+        self.flows[End::Dialer].refuse(stream, None);
+        for (end, code) in [(End::Dialer, NO_ERROR), (End::Listener, CANCEL)] {
+            put_frame(&mut to[end], RST_STREAM, 0, stream, &code.to_be_bytes());
+        }
+    }
+
     /// What the other end reads of it now.
     fn pass(&mut self, from: End, frame: Frame, sent: Vec<u8>) -> Vec<u8> {
         match frame {
@@ -241,6 +262,9 @@ impl Framer for Grpc {
     ) {
         match content(piece) {
             Content::Data(data) => {
+                if effects.refusal.is_some() {
+                    self.fail(data.stream, to);
+                }
                 let bytes =
                     self.with_term(data.bytes, effects.term).repeat(effects.copies as usize);
                 self.flows[from].add(Data { bytes, ..data }, effects.late);

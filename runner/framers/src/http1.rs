@@ -41,6 +41,7 @@ enum Next {
 pub struct Reader {
     next: Next,
     kept: Vec<u8>,
+    stops: bool,
 }
 
 impl Reader {
@@ -69,6 +70,11 @@ impl Reader {
         })
     }
 
+    /// Reads nothing after the message that is under way as HTTP.
+    pub fn stop(&mut self) {
+        self.stops = true;
+    }
+
     fn read_part(&mut self, bytes: &[u8], requests: bool, parts: &mut Vec<Part>) -> Scan<usize> {
         let (used, next) = match self.next {
             Next::Body(0) => {
@@ -76,6 +82,7 @@ impl Reader {
                 (0, Next::Head)
             }
             _ if bytes.is_empty() => return Scan::Unfinished,
+            Next::Head if self.stops => return Scan::Foreign,
             Next::Head => match read_head(bytes, requests) {
                 Scan::Whole((head, next)) => {
                     let used = head.bytes.len();

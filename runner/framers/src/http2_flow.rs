@@ -6,7 +6,7 @@
 //! ourselves. If the message is duplicated, the copy waits until the receiver has room, and we
 //! withhold 100 bytes from its later refills.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::http2::{
     DATA, END_STREAM, Fields, MAX_PAYLOAD, WINDOW_UPDATE, literal_headers, put_frame,
@@ -24,6 +24,8 @@ pub struct Flow {
     has_added_bytes: bool,
     /// Whether a header block was held back, so that the two ends' tables differ.
     literal: bool,
+    /// The streams that we have ended in the sender's place.
+    refused: BTreeSet<u32>,
 }
 
 /// A `StreamWindow` is the flow-control balance of one stream, or of the whole connection.
@@ -39,6 +41,7 @@ struct StreamWindow {
 #[derive(Default)]
 struct Stream {
     window: StreamWindow,
+    has_head: bool,
     queue: VecDeque<u8>,
     /// Messages that are delayed, for which the stream's end waits.
     late: u32,
@@ -73,6 +76,7 @@ impl Default for Flow {
             initial_window: DEFAULT_WINDOW,
             has_added_bytes: false,
             literal: false,
+            refused: BTreeSet::new(),
         }
     }
 }
@@ -85,6 +89,20 @@ impl Flow {
     pub fn close(&mut self, stream: u32) {
         let unsent = self.streams.remove(&stream).map(|state| state.queue.len());
         self.connection.debt -= unsent.unwrap_or(0) as i64;
+    }
+
+    /// Ends a stream for the receiver with a block of our own, or with none. Whatever its sender
+    /// still sends on it is left out.
+    pub fn refuse(&mut self, stream: u32, fields: Option<&Fields>) -> Vec<u8> {
+        self.close(stream);
+        self.refused.insert(stream);
+        self.literal |= fields.is_some();
+        fields.map(|fields| literal_headers(stream, fields, true)).unwrap_or_default()
+    }
+
+    /// Whether the receiver has had the head of a stream, and whether it has had its end.
+    pub fn progress(&self, stream: u32) -> (bool, bool) {
+        self.streams.get(&stream).map_or((true, true), |state| (state.has_head, false))
     }
 
     pub fn set_initial_window(&mut self, size: u32) {
@@ -139,6 +157,11 @@ impl Flow {
     }
 
     pub fn headers(&mut self, stream: u32, fields: &Fields, ends: bool, sent: Vec<u8>) -> Vec<u8> {
+        if self.refused.contains(&stream) {
+            self.literal = true;
+            return Vec::new();
+        }
+        self.streams.entry(stream).and_modify(|state| state.has_head = true);
         match self.streams.get_mut(&stream).filter(|_| ends) {
             Some(state) if state.late > 0 || !state.queue.is_empty() => {
                 self.literal = true;

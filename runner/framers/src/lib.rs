@@ -8,6 +8,7 @@
 mod etcd;
 mod etcd_codec;
 mod grpc;
+mod http;
 mod http1;
 mod http2;
 mod http2_flow;
@@ -33,6 +34,7 @@ use rules::MessageRules;
 pub fn framer(declared: &framing::Framer) -> Result<NewFramer, regex::Error> {
     let new = match declared.framing {
         Framing::EtcdRaft => etcd::framer,
+        Framing::Http => http::framer,
         Framing::Grpc => grpc::framer,
         Framing::Line | Framing::LengthPrefixed => plain::framer,
         Framing::Zab | Framing::ZabElection => zab::framer,

@@ -42,7 +42,8 @@ impl MessageRules {
             (_, true) => DeliveryGuarantee::AtMostOnce,
             _ => DeliveryGuarantee::Nothing,
         };
-        Message { kind: kind[..kind.floor_char_boundary(MAX_TYPE)].into(), term, promise }
+        let kind = kind[..kind.floor_char_boundary(MAX_TYPE)].into();
+        Message { kind, term, promise, is_proxied: declared.proxied }
     }
 
     pub fn with_term(&self, bytes: Vec<u8>, body: usize, term: Option<u64>) -> Vec<u8> {

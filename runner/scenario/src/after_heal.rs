@@ -5,6 +5,7 @@ use std::mem::take;
 
 use faultgate_corpus::campaign::InvariantName;
 use faultgate_corpus::history::{Checked, Recovery};
+use faultgate_corpus::inspection::Inspection;
 use faultgate_corpus::record::{Details, Facts};
 use faultgate_corpus::{Digest, NodeId, VirtualTime};
 use faultgate_sim::{Abort, ExitStatus, Marks, Sim};
@@ -135,6 +136,8 @@ impl Driver<'_> {
         let mut invariants = self.invariants();
         let outages = invariants.get(&InvariantName::Available).map(|it| self.outages(it));
         let failed_boot = self.booted.is_none() && !self.any_fault_fired();
+        let applied = self.steps.iter().map(|step| step.applied).collect();
+        let inspection = Inspection { booted: self.booted, applied, ..self.inspection };
         let Recorder {
             mut run,
             logs,
@@ -185,7 +188,7 @@ impl Driver<'_> {
             excused,
             inconclusive,
         };
-        let details = Some(Details { history: run.history, logs, timeline, lanes });
+        let details = Some(Details { history: run.history, logs, timeline, lanes, inspection });
         let opened = self.sim.opened().filter(|_| !self.campaign.system.mounts.is_empty());
         let opened = opened.map(String::from).collect();
         let marks = self.sim.marks().map(Marks::to_text);

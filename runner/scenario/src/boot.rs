@@ -53,7 +53,7 @@ impl Driver<'_> {
             self.status_poller =
                 Some(self.spawn(self.setup.observer(), &command, GuestKind::StatusPoller)?);
         }
-        let awaited = self.scenario.has_boot_fault();
+        let awaited = self.scenario.has_boot_fault() || self.job.follows_disks;
         self.campaign.nodes().for_each(|node| self.sim.report_io(host(node), awaited));
         let within = self.campaign.system.boot_within;
         if self.await_service(within)? {

@@ -4,7 +4,7 @@ use faultgate_corpus::history::Observation;
 use faultgate_corpus::point::Point;
 use faultgate_corpus::record::Excuse;
 use faultgate_corpus::{NodeId, VirtualTime};
-use faultgate_sim::{Abort, ExitStatus, GuestId};
+use faultgate_sim::{Abort, Corruption, ExitStatus, GuestId};
 use faultgate_workload::Phase;
 
 use crate::driver::{Driver, RETRY};
@@ -66,9 +66,12 @@ impl Driver<'_> {
         self.stop_container(id)
     }
 
-    pub fn cut_power(&mut self, id: NodeId, tear: bool) -> Result<(), Abort> {
-        self.sim.cut_power(host(id), tear)?;
-        self.stop(id)
+    /// Damages a file of a node that has been stopped. Its copy then never counts again.
+    pub fn corrupt(&mut self, id: NodeId, how: Corruption) -> Result<(), Abort> {
+        self.nodes[id.index()].is_corrupt = true;
+        let done = self.sim.corrupt(host(id), how)?;
+        self.note(format!("on {id}, {}", done.as_deref().unwrap_or("no file has data to damage")));
+        Ok(())
     }
 
     pub fn wipe(&mut self, id: NodeId) -> Result<(), Abort> {

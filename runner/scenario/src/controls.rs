@@ -57,7 +57,7 @@ impl Driver<'_> {
         self.note("the control: every node's data is rolled back to before its first start");
         for id in self.campaign.nodes() {
             self.stop(id)?;
-            self.sim.cut_power(host(id), false)?;
+            self.sim.cut_power(host(id), false, false)?;
             self.sim.wipe(host(id))?;
             // Its count of boots starts again too, so `monotonic_commit` takes it for one process.
             self.nodes[id.index()] = Node::default();

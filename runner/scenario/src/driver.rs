@@ -3,8 +3,10 @@
 //! Its methods are spread over the other modules, by the part of the run that they concern.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 
 use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::inspection::Inspection;
 use faultgate_corpus::record::Outcome;
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::{Rng, VirtualTime};
@@ -60,8 +62,12 @@ pub struct Driver<'a> {
     pub argument_error: Option<String>,
     /// Outcomes that a control has settled on another run than the one that is kept.
     pub judged: BTreeMap<String, Outcome>,
-    /// When the user wants the cluster to stop.
+    /// When the user wants to look into the cluster.
     pub until: VirtualTime,
+    /// The user's shell, while it runs.
+    pub shell: Option<GuestId>,
+    pub core_file: Option<File>,
+    pub inspection: Inspection,
     pub collector: Option<Box<FeedbackCollector>>,
 }
 

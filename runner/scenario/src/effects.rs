@@ -6,7 +6,7 @@
 use faultgate_corpus::NodeId;
 use faultgate_corpus::fault::{self, Ending, Fault, Firing, Shape, Verb};
 use faultgate_corpus::scenario::Step;
-use faultgate_sim::{Abort, HostId, Impairment, MessageFault};
+use faultgate_sim::{Abort, Corruption, HostId, Impairment, MessageFault, Refusal};
 
 use crate::driver::Driver;
 use crate::identity::CERTIFICATE;
@@ -102,14 +102,16 @@ impl Driver<'_> {
         for &verb in verbs {
             let (now, node) = (self.sim.now(), &mut self.nodes[id.index()]);
             match verb {
-                Verb::Kill => self.stop(id)?,
+                Verb::Kill => self.crash(id, index)?,
                 Verb::Terminate => {
                     node.process.terminating = true;
                     node.guest.map_or(Ok(()), |guest| self.sim.terminate(guest))?;
                 }
-                Verb::CutPower => self.cut_power(id, false)?,
-                Verb::CutPowerAndTear => self.cut_power(id, true)?,
+                Verb::CutPower => self.cut_power(id, index, false)?,
+                Verb::CutPowerAndTear => self.cut_power(id, index, true)?,
                 Verb::Wipe => self.wipe(id)?,
+                Verb::FlipBit => self.corrupt(id, Corruption::BitFlip)?,
+                Verb::Truncate => self.corrupt(id, Corruption::Truncation)?,
                 Verb::Pause | Verb::Resume => {
                     node.paused = verb == Verb::Pause;
                     self.sim.set_paused(host(id), node.paused);
@@ -149,6 +151,8 @@ fn translate(impairment: fault::Impairment, step: &Step, at: HostId, nodes: u8) 
         DropMessages => messages(MessageFault::Drop),
         DuplicateMessages => messages(MessageFault::Duplicate),
         AddToTerm(by) => messages(MessageFault::AddToTerm(by)),
+        FailRequests => messages(MessageFault::Refuse(Refusal::Fail)),
+        ResetRequests => messages(MessageFault::Refuse(Refusal::Reset)),
         WatchCertificate => Impairment::Replaced(at, format!("/config/{CERTIFICATE}")),
     }
 }

@@ -25,11 +25,12 @@ impl Driver<'_> {
                 break;
             }
             match self.sim.run_until(wake.min(self.until))? {
-                Event::Deadline if self.sim.now() >= self.until => {
-                    return Err(Abort::Inconclusive(format!("it was stopped at {}", self.until)));
-                }
+                Event::Deadline if self.sim.now() >= self.until => self.reach_until()?,
                 Event::Deadline if self.sim.now() >= deadline => break,
                 Event::Deadline => {}
+                Event::Output { guest, bytes, .. } if self.shell == Some(guest) => {
+                    self.show(&bytes)
+                }
                 Event::Output { guest, stream, bytes } => {
                     let mut events = self.recorder.take(self.sim.now(), guest, stream, &bytes)?;
                     // A step that one line sets off must not hide a panic in the same write.

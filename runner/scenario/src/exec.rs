@@ -86,6 +86,7 @@ pub fn exec(
         hosts,
         mounts,
         links,
+        tools: Vec::new(),
         limits: LIMITS,
         core: None,
         trace,

@@ -19,7 +19,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::container_setup::{ContainerSetup, Healthcheck};
-use crate::job::Job;
+use crate::job::{Job, Until};
 
 /// The host of the status poller, and of every workload phase but `run`.
 pub const OBSERVER: &str = "observer";
@@ -167,6 +167,7 @@ impl<'a> HostSetup<'a> {
             hosts: (0..self.job(self.jobs().count()).0).map(host).collect::<Result<_, _>>()?,
             mounts,
             links,
+            tools: job.until.iter().flat_map(Until::tools).collect(),
             limits: Limits {
                 stops: STOPS_PER_SECOND * (workload.duration.as_millis() / 1_000).max(20),
                 processes: blast.processes,

@@ -19,6 +19,8 @@ mod collector;
 mod commands;
 mod container_setup;
 mod controls;
+mod crashes;
+mod debugger;
 mod driver;
 mod effects;
 mod events;
@@ -49,6 +51,6 @@ mod worker;
 
 pub use exec::{Exec, Executed, exec};
 pub use host_setup::layout;
-pub use job::{Execution, Job};
+pub use job::{Execution, Job, Look, Until};
 pub use phases::serve;
 pub use snapshots::{Reuse, SnapshotCounts, Snapshots};

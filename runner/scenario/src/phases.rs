@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use faultgate_corpus::campaign::Compose;
+use faultgate_corpus::inspection::Inspection;
 use faultgate_corpus::{Rng, VirtualTime};
 use faultgate_sim::{Abort, Sim};
 
@@ -11,11 +12,12 @@ use crate::code::CodeTracker;
 use crate::collector::FeedbackCollector;
 use crate::driver::Driver;
 use crate::host_setup::HostSetup;
-use crate::job::{Execution, Job};
+use crate::job::{Execution, Job, Look};
 use crate::network::host;
 use crate::recorder::Recorder;
 use crate::requests::{Instant, Order};
 use crate::state::{JobState, Node, RollQueue, StepState};
+use crate::worker::MOST_BUSY_LOOPS;
 
 /// Answers the request on standard input, and then those for the snapshots that it has left. This is
 /// all that a worker process does.
@@ -35,7 +37,11 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
     let Job { campaign, scenario, image, .. } = job;
     let watch = job.watch.as_ref();
     let trace = job.trace.as_ref().map(File::create).transpose()?;
-    let data = job.until.as_ref().map(|(_, path)| File::create(path)).transpose()?;
+    let data = job.until.as_ref().and_then(|it| it.data.as_ref()).map(File::create).transpose()?;
+    let core_file = match job.until.as_ref().and_then(|it| it.look.as_ref()) {
+        Some((_, Look::Core(path))) => Some(File::create(path)?),
+        _ => None,
+    };
     campaign.check_workload_of(scenario).map_err(|why| Abort::CannotStart(why.to_string()))?;
     let campaign = &campaign.sized_for(scenario);
     let setup = HostSetup { campaign, scenario, image };
@@ -62,7 +68,10 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
         order,
         argument_error: None,
         judged: BTreeMap::new(),
-        until: job.until.as_ref().map_or(VirtualTime::NEVER, |(at, _)| *at),
+        until: job.until.as_ref().map_or(VirtualTime::NEVER, |it| it.at),
+        shell: None,
+        core_file,
+        inspection: Inspection::default(),
         collector: watch.map(|_| FeedbackCollector::new(scenario, campaign.system.nodes).into()),
     };
     driver.code.watch(&mut driver.sim, campaign.nodes().map(host).collect());
@@ -71,23 +80,36 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
         driver.sim.keep_marks(format!("{} {}", campaign.digest(), scenario.digest()));
     }
     let ran = driver.phases();
+    let (is_control, is_shared) = (driver.scenario.control.is_some(), driver.order.has_snapshots());
+    // A run that goes astray with no fault is an error, since every other would do the same.
+    let has_record = (driver.any_fault_fired() || is_control) && !is_shared;
     let cut_short = match ran.and(driver.recorder.finish(driver.sim.now())) {
         Ok(()) => None,
         Err(Abort::Inconclusive(why)) => Some(why),
+        Err(abort @ Abort::Busy(..)) if job.busy_loops.len() < MOST_BUSY_LOOPS => {
+            return Err(abort);
+        }
+        Err(abort @ (Abort::Blast(_) | Abort::Watchdog(_) | Abort::Busy(..))) if has_record => {
+            Some(abort.to_string())
+        }
         Err(abort) => return Err(abort),
     };
-    data.map_or(Ok(()), |file| driver.save_data(file))?;
     // A run that the user stopped is not judged.
-    let slowed = driver.sim.has_slowed_a_loop() && driver.sim.now() < driver.until;
-    let (is_control, is_shared) = (driver.scenario.control.is_some(), driver.order.has_snapshots());
-    let (execution, mut sim) = driver.conclude(cut_short);
+    let slowed = driver.sim.has_slowed_a_loop() && data.is_none();
+    data.map_or(Ok(()), |file| driver.save_data(file))?;
+    let (mut execution, mut sim) = driver.conclude(cut_short);
     if is_shared {
         sim.vacate()?;
     }
-    let facts = &execution.facts;
-    if slowed && !is_control && (facts.doubt().is_some() || facts.breaks().next().is_some()) {
+    let facts = &mut execution.facts;
+    let has_failed = facts.doubt().is_some() || facts.breaks().next().is_some();
+    if slowed && !is_control && has_failed && !facts.has_stalled() {
         let why = "a guest spins or computes for long, and the scenario may fail by that alone";
-        return Err(Abort::Watchdog(why.into()));
+        let abort = Abort::Watchdog(why.into());
+        facts.inconclusive = Some(if has_record { abort.to_string() } else { return Err(abort) });
+    }
+    if facts.has_stalled() {
+        facts.invariants.clear();
     }
     Ok(execution)
 }

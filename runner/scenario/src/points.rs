@@ -11,6 +11,7 @@ impl Driver<'_> {
     pub fn reach_io(&mut self, io: &IoPoint) -> Result<(), Abort> {
         let node = NodeId(io.host.0 as u8);
         let [file, message] = [&io.file, &io.message].map(|text| text.as_deref().map(Into::into));
+        self.note_call(node, io);
         if self.booted.is_none() {
             self.reach_in_boot(node)?;
         }

@@ -1,7 +1,6 @@
 //! The schedule of faults: when each step's trigger comes, which node it hits, and when it ends.
 
 use faultgate_corpus::campaign::Compose;
-use faultgate_corpus::fault::Verb;
 use faultgate_corpus::record::Fired;
 use faultgate_corpus::scenario::{Moment, Target, Trigger};
 use faultgate_corpus::{NodeId, VirtualTime};
@@ -133,8 +132,8 @@ impl Driver<'_> {
         }
         // No system promises to survive losing a second copy before the first is replaced.
         let mut others = self.nodes.iter().enumerate().filter(|(at, _)| *at != id.index());
-        if fault.effect().uses(Verb::Wipe) && (node.joining || others.any(|(_, it)| it.lacks_copy))
-        {
+        let is_second = others.any(|(_, it)| it.lacks_copy || it.is_corrupt);
+        if fault.effect().spoils_copy() && (node.joining || is_second) {
             return false;
         }
         node.is_live() && (!fault.kind().takes_node_down() || self.may_stop(id, freed))
@@ -203,7 +202,7 @@ impl Driver<'_> {
                 .for_each(|impairment| self.sim.repair(impairment));
         }
         for (id, node) in self.campaign.nodes().zip(&mut self.nodes) {
-            self.sim.report_io(host(id), false);
+            self.sim.report_io(host(id), self.job.follows_disks);
             if node.guest.is_none() {
                 node.start_at.get_or_insert(self.sim.now());
             }

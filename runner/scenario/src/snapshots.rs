@@ -86,6 +86,7 @@ impl Start {
             trace,
             plain,
             until,
+            follows_disks: _,
             watch,
             core: _,
             busy_loops,
@@ -168,12 +169,10 @@ impl Snapshots {
         match self.try_run(job, start, reuse) {
             Ok(Some(execution)) => Ok(execution),
             Ok(None) => job.run(),
-            Err(abort) => job.run().inspect(|_| {
-                self.state().counts += SnapshotCounts {
-                    failed: 1,
-                    why: Some(abort.to_string()),
-                    ..Default::default()
-                };
+            Err(abort) => job.run_after(matches!(abort, Abort::Watchdog(_))).inspect(|cold| {
+                let why = Some(abort.to_string()).filter(|_| !cold.facts.is_runaway());
+                let failed = why.is_some().into();
+                self.state().counts += SnapshotCounts { failed, why, ..Default::default() };
             }),
         }
     }
@@ -199,12 +198,9 @@ impl Snapshots {
                 sandbox
             }
             None if wanted.is_empty() => return Ok(None),
-            None => Sandbox {
-                worker: Worker::start(&job.image)?,
-                known_code,
-                kept: Vec::new(),
-                next_id: 0,
-            },
+            None => {
+                Sandbox { worker: Worker::start(job)?, known_code, kept: Vec::new(), next_id: 0 }
+            }
         };
         sandbox.next_id += wanted.len() as u32;
         let job = &Job { previous: job.previous_image()?, ..job.clone() };

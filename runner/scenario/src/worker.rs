@@ -1,7 +1,7 @@
 //! Workers. A worker is a single-threaded re-execution of faultgate that runs one scenario in a
 //! sandbox of its own. It then ends, unless it has taken snapshots from which other scenarios start.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::process::{ChildStdin, ChildStdout, Command, Output, Stdio};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
@@ -10,22 +10,32 @@ use faultgate_image::Image;
 use faultgate_sim::Abort;
 use serde::de::DeserializeOwned;
 
-use crate::job::{Execution, Job};
+use crate::job::{Execution, Job, Until};
 use crate::requests::{Answer, Request, Wanted, read_line, write_line};
 
 /// The hidden subcommand that calls [`serve`](crate::serve).
 const SUBCOMMAND: &str = "worker";
 /// Each costs a try, and seconds of spinning.
-const MOST_BUSY_LOOPS: usize = 4;
+pub const MOST_BUSY_LOOPS: usize = 4;
 
 impl Job {
     /// Runs the scenario from its start; once more if the real machine or a busy loop got in the way.
     pub fn run(&self) -> Result<Execution, Abort> {
+        // What a person has typed cannot be read again.
+        self.run_after(self.has_shell())
+    }
+
+    fn has_shell(&self) -> bool {
+        self.until.as_ref().is_some_and(Until::has_shell)
+    }
+
+    /// Like `run`. If an earlier try `was_disturbed`, the real machine gets no further chance.
+    pub(crate) fn run_after(&self, mut was_disturbed: bool) -> Result<Execution, Abort> {
         let mut job = Self { previous: self.previous_image()?, ..self.clone() };
-        let mut was_disturbed = false;
         loop {
             match job.attempt() {
                 Err(Abort::Watchdog(_)) if !was_disturbed => was_disturbed = true,
+                Ok(run) if run.facts.has_stalled() && !was_disturbed => was_disturbed = true,
                 Err(Abort::Busy(_, found)) if job.busy_loops.len() < MOST_BUSY_LOOPS => {
                     job.busy_loops.push(found);
                 }
@@ -45,7 +55,7 @@ impl Job {
     }
 
     fn attempt(&self) -> Result<Execution, Abort> {
-        Worker::start(&self.image)?.run(None, self, Vec::new())?.result
+        Worker::start(self)?.run(None, self, Vec::new())?.result
     }
 }
 
@@ -58,10 +68,13 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(image: &Image) -> io::Result<Self> {
-        let mut command = Command::new(image.program());
+    pub fn start(job: &Job) -> io::Result<Self> {
+        let mut command = Command::new(job.image.program());
         command.arg(SUBCOMMAND).env_clear();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if job.has_shell() {
+            command.stderr(io::stdout());
+        }
         let (sender, pipes) = mpsc::channel();
         let parent = std::thread::Builder::new().spawn(move || {
             let mut child = command.spawn()?;
@@ -103,6 +116,13 @@ impl Worker {
         if let Some(mut input) = self.input.as_ref() {
             let _ = keeper.iter().try_for_each(|id| write_line(&mut input, id));
             let _ = write_line(input, request);
+        }
+        // With an empty line a shell asks for our input. Any sooner, it would be read as the request.
+        if self.output.fill_buf().is_ok_and(|it| it.starts_with(b"\n"))
+            && let Some(mut input) = self.input.take()
+        {
+            self.output.consume(1);
+            std::thread::spawn(move || io::copy(&mut io::stdin(), &mut input));
         }
         read_line(&mut self.output).map_err(|_| {
             let how = self.end().map(|Output { status, stderr, .. }| {

@@ -4,6 +4,8 @@
 use std::any::Any;
 use std::rc::Rc;
 
+use crate::spec::Refusal;
+
 /// A `NewFramer` makes the framer for each new connection.
 pub type NewFramer = Box<dyn Fn() -> Box<dyn Framer>>;
 
@@ -83,6 +85,8 @@ pub struct Message {
     pub kind: Rc<str>,
     pub term: Option<u64>,
     pub promise: DeliveryGuarantee,
+    /// Whether a proxy could refuse it.
+    pub is_proxied: bool,
 }
 
 /// A `DeliveryGuarantee` is the guarantee that a protocol expects of the network for a message. No fault may
@@ -103,8 +107,10 @@ pub struct MessageEffects {
     pub term: Option<u64>,
     /// Whether `delay` was called for it.
     pub late: bool,
+    /// What came of a dropped one instead. The supervisor itself carries out a reset.
+    pub refusal: Option<Refusal>,
 }
 
 impl MessageEffects {
-    pub const UNTOUCHED: Self = Self { copies: 1, term: None, late: false };
+    pub const UNTOUCHED: Self = Self { copies: 1, term: None, late: false, refusal: None };
 }

@@ -57,6 +57,28 @@ pub fn config_of(host: &str) -> PathBuf {
     Path::new(CONFIGS).join(host)
 }
 
+/// Where we keep the one of [`Spec::tools`] that has this target.
+pub fn tool(target: &Path) -> PathBuf {
+    under("/tools", target)
+}
+
+/// Makes a directory or a file at `target`, whichever `source` is.
+pub fn make_mount_point(source: &Path, target: &Path) -> io::Result<()> {
+    fs::create_dir_all(target.parent().expect("it is below a root"))?;
+    match (target.exists(), source.is_dir()) {
+        (true, _) => Ok(()),
+        (false, true) => fs::create_dir(target),
+        (false, false) => fs::write(target, ""),
+    }
+}
+
+fn mount_read_only(source: &Path, target: &Path) -> io::Result<()> {
+    make_mount_point(source, target)?;
+    bind(source, target)?;
+    // A device can be written to even on a read-only mount.
+    restrict(target, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)
+}
+
 pub fn image_of(host: &str) -> PathBuf {
     Path::new("/images").join(host)
 }
@@ -87,6 +109,7 @@ pub fn enter(spec: &Spec) -> Result<(VdsoPage, Option<Pids>), Abort> {
     };
     let sources: Vec<_> =
         spec.mounts.iter().map(|it| real(&it.source)).collect::<Result<_, _>>()?;
+    let tools: Vec<_> = spec.tools.iter().map(|it| real(&it.source)).collect::<Result<_, _>>()?;
     let image = |host: &HostSpec| host.container.as_ref().map(|it| real(&it.image)).transpose();
     let images: Vec<_> = spec.hosts.iter().map(image).collect::<Result<_, _>>()?;
     step("set resource limits", sandbox::fix_inherited_settings())?;
@@ -105,6 +128,9 @@ pub fn enter(spec: &Spec) -> Result<(VdsoPage, Option<Pids>), Abort> {
             Some(image) => step("mount an image", mount_image(&image, &host.name))?,
             None => step("build a host's root", host_root(spec, &host.name))?,
         }
+    }
+    for (mount, source) in spec.tools.iter().zip(tools) {
+        step("mount a tool", mount_read_only(&source, &tool(&mount.target)))?;
     }
     let pids = Pids::open(&under(REAL, "/proc")).ok();
     step("leave the real root", sandbox::detach(REAL.as_ref()))?;
@@ -177,15 +203,7 @@ fn template(spec: &Spec, sources: &[PathBuf]) -> io::Result<()> {
         symlink(target, at(path)?)?;
     }
     for (mount, source) in spec.mounts.iter().zip(sources) {
-        let target = at(&mount.target)?;
-        match (target.exists(), source.is_dir()) {
-            (true, _) => {}
-            (false, true) => fs::create_dir(&target)?,
-            (false, false) => fs::write(&target, "")?,
-        }
-        bind(source, &target)?;
-        // A device can be written to even on a read-only mount.
-        restrict(&target, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)?;
+        mount_read_only(source, &under(TEMPLATE, &mount.target))?;
     }
     Ok(())
 }

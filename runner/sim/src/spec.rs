@@ -28,6 +28,8 @@ pub struct Spec {
     pub mounts: Vec<Mount>,
     /// Symbolic links in every guest's root, as (path, target).
     pub links: Vec<(PathBuf, PathBuf)>,
+    /// What guests do not see until [`Sim::show_tools`](crate::Sim::show_tools).
+    pub tools: Vec<Mount>,
     pub limits: Limits,
     /// Which of the allowed cores to run on, counted from 0; the current one if `None`.
     pub core: Option<usize>,
@@ -189,6 +191,22 @@ pub enum MessageFault {
     Drop,
     Duplicate,
     AddToTerm(i8),
+    Refuse(Refusal),
+}
+
+/// A `Refusal` is what a proxy does in place of passing a message on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// It tells the caller that the service is unavailable.
+    Fail,
+    Reset,
+}
+
+/// A `Corruption` is damage to one file that no crash can cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Corruption {
+    BitFlip,
+    Truncation,
 }
 
 /// An `ImpairmentId` identifies an impairment that is in force, so that it can be repaired.

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod auditor;
 mod frozen;
 mod github;
 mod kubernetes;
@@ -11,6 +12,7 @@ mod resilience;
 mod reuse;
 mod secrets;
 mod standing;
+mod trends;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};

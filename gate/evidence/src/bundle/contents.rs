@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use faultgate_attest::merkle_root;
-use faultgate_campaign::Coverage;
+use faultgate_campaign::{Cause, Coverage};
 use faultgate_corpus::Digest;
 use faultgate_corpus::bundle::{
     BASE, CAMPAIGN, COVERAGE, HISTORY, LANES, MARKS, MODEL, POLICY, RECORDS, REPLAY, REPORT,
@@ -12,7 +12,7 @@ use faultgate_corpus::bundle::{
 use faultgate_corpus::record::{Details, Facts, Record};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{Expected, SCENARIO_VERSION, ScenarioFile};
-use faultgate_report::{Bundle, ReportData, report_page, shrunk_path, terminal_text};
+use faultgate_report::{Bundle, ReportData, cause_path, report_page, shrunk_path, terminal_text};
 use serde::Serialize;
 
 use super::evidence::Evidence;
@@ -47,6 +47,14 @@ pub fn files(
             files.extend(scenario_files(evidence, path, &it.scenario, &it.facts));
         }
     }
+    for cause @ Cause { reduced, .. } in &artifacts.causes {
+        files.extend(scenario_files(
+            evidence,
+            cause_path(artifacts, cause),
+            &reduced.scenario,
+            &reduced.facts,
+        ));
+    }
     for slot in decision.examples() {
         let record = results.records.iter().find(|record| record.slot == slot);
         if let Some((scenario, record)) = results.scenario(plan, slot).zip(record) {
@@ -59,6 +67,7 @@ pub fn files(
     let Evidence { campaign, policy, subjects, seed, overrides, .. } = *evidence;
     let page = report_page(&Bundle {
         commit: evidence.commit.map(|commit| &*commit.id),
+        started: evidence.timings.started_unix_seconds,
         key: signer.key_id(),
         unlearned: &artifacts.unlearned,
         files: &files,

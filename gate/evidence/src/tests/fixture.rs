@@ -87,6 +87,7 @@ impl Fixture {
         let dir = tempfile::tempdir().unwrap();
         let signer = Signer::local(&dir.path().join("config")).unwrap();
         let details = Details {
+            inspection: Default::default(),
             lanes: Default::default(),
             history: vec![serde_json::from_str(r#"{"process":0,"type":"ok","f":"read"}"#).unwrap()],
             logs: [("n1".into(), "started\n".into())].into(),

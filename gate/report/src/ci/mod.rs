@@ -19,6 +19,7 @@ use crate::figures::{PROFILE_CAVEAT, figures, left_out, unlearned};
 use crate::markdown::{ANNOTATIONS, SUMMARY_BYTES, clip, escaped, plain};
 use crate::summary::Summary;
 use crate::text::quoted;
+use crate::{claims, scope};
 
 /// `Origin` says where the campaign came from in the checkout, so that annotations can point at lines.
 #[derive(Serialize, Deserialize)]
@@ -50,6 +51,7 @@ pub struct CiReport {
     reasons: Vec<String>,
     remedies: Vec<String>,
     figures: Vec<(&'static str, String)>,
+    claims: Vec<[String; 3]>,
     pub breaks: Vec<Break>,
     invariants: Vec<String>,
     notes: Vec<String>,
@@ -87,6 +89,7 @@ impl CiReport {
             reasons,
             remedies,
             figures,
+            claims: Vec::new(),
             breaks,
             invariants,
             notes,
@@ -103,7 +106,8 @@ impl CiReport {
         report.excused = policy.advisory && decision.verdict != Verdict::Ship;
         report.links = links.map(String::from);
         report.remedies.clone_from(&decision.remedies);
-        report.figures = figures(decision, policy);
+        report.figures = [scope::figures(decision), figures(decision, policy)].concat();
+        report.claims = decision.invariants.iter().map(claims::row).collect();
         report.invariants = campaign.invariants.keys().map(ToString::to_string).collect();
         report.outputs.extend([
             ("untested-high-risk", decision.untested_high_risk.to_string()),

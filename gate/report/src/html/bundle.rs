@@ -19,6 +19,8 @@ pub struct Bundle<'a> {
     pub data: &'a ReportData,
     pub subjects: &'a [Subject],
     pub commit: Option<&'a str>,
+    /// In seconds since 1970.
+    pub started: u64,
     pub seed: Seed,
     /// The options that changed the campaign, as they were typed.
     pub flags: Vec<String>,

@@ -13,10 +13,11 @@ use faultgate_policies::{Decision, Group, Mark, Row};
 use minijinja::{Value, context};
 
 use crate::breaks::pardon;
-use crate::claims;
 use crate::deployed::located;
+use crate::explanation::explanation_values;
 use crate::figures::{PROFILE_CAVEAT, figures, left_out, unlearned};
 use crate::templates::render;
+use crate::{claims, scope};
 
 pub use self::bundle::Bundle;
 
@@ -48,7 +49,7 @@ fn page_with(bundle: &Bundle, timelines: usize) -> String {
     let doubts = decision.doubts.iter().take(Decision::EXPLAINED_DOUBTS);
     let doubts = doubts.map(|doubt| (doubt.count, &doubt.why, replay_of(doubt.example)));
     let own_figures =
-        figures(decision, policy).into_iter().filter(|it| !["U", "P"].contains(&it.0));
+        figures(decision, policy).into_iter().filter(|it| !["U", "P", "excused"].contains(&it.0));
     let own_figures = own_figures.map(|(name, text)| (name.to_owned(), text));
     let values = context! {
         decision,
@@ -70,6 +71,12 @@ fn page_with(bundle: &Bundle, timelines: usize) -> String {
         convergence => charts::convergence(bundle),
         growth => charts::growth(data),
         figures => Vec::from_iter(own_figures.chain(data.learned.clone())),
+        scope => scope::figures(decision),
+        excused => claims::figures(decision).into_iter().find(|it| it.0 == "excused").map(|it| it.1),
+        pardoned => Vec::from_iter(decision.findings.iter().filter(|it| policy.pardons(it)).filter_map(|it| {
+            Some(format!("{}: {}; {}", it.invariant, it.symptom, pardon(it)?))
+        })),
+        started => bundle.started,
         subjects => bundle.subjects,
         commit => bundle.commit,
         seed => bundle.seed,
@@ -98,6 +105,9 @@ impl Bundle<'_> {
             steps => shrunk.map(|it| Vec::from_iter(it.steps.iter().take(MOST_STEPS).map(|it| shorten(it, SENTENCE_CHARS)))),
             replay => replay_of(group.example),
             shrunk => shrunk.and_then(|it| Some(format!("faultgate replay {}", it.shrunk.as_ref()?))),
+            same_cause => shrunk.and_then(|it| Some(it.same_cause? + 1)),
+            causes => shrunk.map_or(&[][..], |it| &it.causes),
+            explanation => shrunk.and_then(|it| it.explanation.as_ref()).map(explanation_values),
             timeline => room.and_then(|room| timeline::of(self, group, room)),
         }
     }

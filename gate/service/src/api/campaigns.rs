@@ -43,6 +43,7 @@ pub async fn start(call: Call) -> Result<Response> {
                 "a pull request or merge group comes with its base, and nothing else does",
             ));
         }
+        request.commit_time.take_if(|_| request.commit.as_ref() != Some(&workflow.commit));
         (request.line, request.base_line, request.commit) =
             (workflow.line, workflow.base_line, Some(workflow.commit));
     }

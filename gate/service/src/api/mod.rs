@@ -1,6 +1,7 @@
 //! The HTTP API and the pages. One table in [`routes`] gives the router, the access rules and the
 //! OpenAPI document.
 
+mod audit;
 mod call;
 mod campaigns;
 mod evidence;

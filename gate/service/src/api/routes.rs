@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::call::Call;
 use super::route::{Access, Route, Shape, of, route};
 use super::{
-    campaigns, evidence, files, openapi, pages, response, runners, ship, status, tokens, webhook,
+    audit, campaigns, evidence, files, openapi, pages, response, runners, ship, status, tokens,
+    webhook,
 };
 use crate::auth::{Scope, Token};
 use crate::campaign::Campaign;
@@ -38,6 +39,8 @@ pub fn all() -> Vec<Route> {
         route("GET /badges/{owner}/{repo}/{seal} badge", Signed, pages::badge,
             "The verdict on the first branch, as SVG, by the address on the repository's page")
             .gives(Bytes),
+        route("GET /audit/{owner}/{repo}/{until}/{seal}/{name} audit", Signed, audit::file,
+            "key.pem, checkpoint.txt or log.tar.gz, by the link on a page").gives(Bytes),
         route("GET /api/v1/key key", read, status::key, "The gate's public key, in PEM")
             .gives(Bytes),
         route("GET /api/v1/tokens tokens", admin, tokens::list,

@@ -43,8 +43,9 @@ pub async fn plan(gate: &Arc<Gate>, campaign: &Campaign) -> Result<()> {
         .mount(&log, paths::LOG)?
         .mount(&gate.data.cache(repo), paths::CACHE)?
         .mount(&out, paths::OUT)?;
-    let Planned { scenarios, subjects, inputs, stands_alone, attempt } = stage.run(|_| {}).await?;
-    let mut plan = Plan { scenarios, subjects, inputs, after, attempt: None };
+    let Planned { scenarios, subjects, inputs, stands_alone, commit, attempt } =
+        stage.run(|_| {}).await?;
+    let mut plan = Plan { scenarios, subjects, inputs, after, commit, attempt: None };
 
     if let Some(earlier) =
         gate.store.get(&key::clean(repo, inputs))?.filter(|_| stands_alone && !request.fresh)

@@ -91,11 +91,15 @@ impl Summarizer {
                 format!("It could not decide:{}", verbatim(why))
             }
             (Some(result), _) => {
-                let reused = result.reuses.map(|id| {
-                format!(
-                    "Its inputs have not changed, so this is the signed evidence of campaign {id}. "
-                )
-            });
+                let earlier = result.reuses.map(|id| self.store.campaign(id)).transpose()?;
+                let reused = earlier.map(|earlier| {
+                    let commit = earlier.commit().map(|commit| format!(", which ran on {commit}"));
+                    format!(
+                        "Its inputs have not changed, so this is the signed evidence of campaign {}{}. ",
+                        earlier.id,
+                        commit.unwrap_or_default()
+                    )
+                });
                 reused.unwrap_or_default()
                     + &self.compare_with_base(campaign, result)?.unwrap_or_default()
             }

@@ -192,22 +192,24 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Returns the verdict on the first gated branch, from the latest campaign of each configured
-    /// campaign file. The branch's very latest campaign can block too, whatever its file.
-    pub async fn branch(&mut self) -> Result<Branch> {
+    /// campaign file. The branch's very latest campaign can block too, whatever its file. Unless the
+    /// repository `is_listed` in the configuration, every file that has run on the branch counts.
+    pub async fn branch(&mut self, is_listed: bool) -> Result<Branch> {
         let (store, name) = (self.store, self.settings.branches[0].clone());
         let line = format!("branch/{name}");
-        let mut wanted =
-            BTreeSet::from_iter(self.settings.campaigns.iter().map(|it| file_name(it)));
+        let ids = store.scan(&key::listed(self.repo)).rev().take(RECENT_CAMPAIGNS);
+        let mut ended = ids.map(|pair| store.campaign(pair?.1)).collect::<Result<Vec<_>>>()?;
+        ended.retain(|it| it.request.line == line && it.result.is_some());
+        // A file that was only mistyped has no plan, and must not keep the badge undecided for ever.
+        let planned = ended.iter().enumerate().filter(|(age, it)| *age == 0 || it.plan.is_some());
+        let mut wanted: BTreeSet<_> = match is_listed || ended.is_empty() {
+            true => self.settings.campaigns.iter().map(|it| file_name(it)).collect(),
+            false => planned.map(|(_, it)| it.request.file()).collect(),
+        };
         let (mut verdicts, mut objections) = (Vec::new(), Vec::new());
         let mut is_latest = true;
-        for pair in
-            store.scan(&key::listed(self.repo)).rev().take(RECENT_CAMPAIGNS).collect::<Vec<_>>()
-        {
-            let campaign = store.campaign(pair?.1)?;
-            let Some(result) = campaign.result.as_ref().filter(|_| campaign.request.line == line)
-            else {
-                continue;
-            };
+        for campaign in ended {
+            let Some(result) = &campaign.result else { continue };
             let objection = if wanted.remove(&campaign.request.file()) {
                 verdicts.push(result.verdict);
                 self.objection(&campaign).await?
@@ -230,7 +232,7 @@ impl<'a> Evaluator<'a> {
             () if !wanted.is_empty() => "untested",
             () => "ship",
         };
-        Ok(Branch { name, verdict, objections })
+        Ok(Branch { name, verdict, objections, missing: wanted })
     }
 
     /// Verifies several bundles at a time, ahead of the questions about them.
@@ -256,4 +258,6 @@ pub struct Branch {
     pub verdict: &'static str,
     /// The evidence that makes the verdict worse than the campaigns' own verdicts.
     objections: Vec<Evidence>,
+    /// The campaign files that have no result on it.
+    missing: BTreeSet<String>,
 }

@@ -133,6 +133,7 @@ impl Assessment {
             ("untested_high_risk", json!(decision.untested_high_risk)),
             ("p_invariant_break", json!(decision.p_invariant_break)),
             ("p_any_boot", json!(decision.p_any_boot)),
+            ("scope", json!(decision.scope)),
             ("invariants", json!(decision.invariants)),
             ("controls", json!(decision.controls)),
             ("excused", json!(decision.excused)),

@@ -36,7 +36,7 @@ pub fn replay(
     let scratch = TempDir::new().map_err(CliError::undecided)?;
     let image = image(dir, verified, bin, scratch.path())?;
     let mut all = Vec::new();
-    for record in &results.records {
+    for record in results.records.iter().filter(|record| !record.facts.has_stalled()) {
         let scenario =
             results.scenario(plan, record.slot).expect("a valid bundle's records are planned");
         let (name, stage) = (record.slot.to_string(), (campaign, &image));
@@ -76,6 +76,10 @@ pub fn replay(
         let (name, then) = (&claimed.name, claimed.facts);
         match result {
             Ok(run) if run.facts == *then => matched.push(name),
+            Ok(run) if run.facts.has_stalled() => {
+                let why = run.facts.inconclusive.unwrap_or_default();
+                assessment.doubts.push(format!("{name} could not be replayed: {why}"));
+            }
             Ok(run) => {
                 let now = run.facts.trace_hash;
                 differing.push(name);

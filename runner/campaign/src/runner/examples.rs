@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use faultgate_corpus::record::Slot;
+use faultgate_corpus::record::{Facts, Slot};
 use faultgate_policies::Group;
 use faultgate_scenario::{Execution, Job};
 use faultgate_sim::Abort;
@@ -21,6 +21,10 @@ const SHRUNK_IN_FULL: u32 = 8;
 /// logs.
 pub(super) type SecondRuns = BTreeMap<Slot, Result<Execution, Abort>>;
 
+fn repeats(again: &Facts, first: &Facts) -> bool {
+    again == first || again.has_stalled() && first.has_stalled()
+}
+
 impl CampaignRunner<'_> {
     /// Runs the examples that `runs` lacks.
     pub(super) fn run_again(&self, result: &CampaignResult, runs: &mut SecondRuns) {
@@ -37,12 +41,12 @@ impl CampaignRunner<'_> {
 
     /// Stores the history and logs of each example, or notes that its second run differed from its
     /// first.
-    pub(super) fn explain(&self, result: &mut CampaignResult, mut runs: SecondRuns) {
+    pub(super) fn keep_details(&self, result: &mut CampaignResult, mut runs: SecondRuns) {
         self.run_again(result, &mut runs);
         let examples = result.decision.examples();
         for (slot, run) in runs.into_iter().filter(|(slot, _)| examples.contains(slot)) {
             let problem = match run {
-                Ok(again) if again.facts == *result.run_of(slot).1 => {
+                Ok(again) if repeats(&again.facts, result.run_of(slot).1) => {
                     let marks = again.marks.filter(|_| again.facts.breaks().next().is_some());
                     result.artifacts.marks.extend(marks.map(|it| (again.facts.trace_hash, it)));
                     result.artifacts.details.extend(again.details.map(|details| (slot, details)));

@@ -54,15 +54,17 @@ impl CampaignRunner<'_> {
         let (corpus, origin) = (&self.corpus, self.origin);
         let source = self.inputs.source(origin);
         for group in decision.findings.iter().chain(&decision.hazards) {
-            let reduced = artifacts.reduction(group).map(|(_, reduced)| reduced);
-            let Some(reduced) = reduced.filter(|it| self.is_finding(it)) else { continue };
             // What this run added to the replay phase says nothing of other builds' entries.
             let replayed = group.first.phase == Phase::Replay
                 && self.initial.scenario(&self.plan, group.first).is_some();
-            if let Insertion::New(id) =
-                corpus.add_within_caps(source, NewEntry::Finding { reduced, replayed })?
-            {
-                note(format!("later campaigns will replay {}", corpus.path(&id).display()));
+            let first = artifacts.reduction(group).map(|(_, reduced)| reduced);
+            let all = first.into_iter().chain(artifacts.causes_of(group).map(|it| &it.reduced));
+            for reduced in all.filter(|it| self.is_finding(it)) {
+                if let Insertion::New(id) =
+                    corpus.add_within_caps(source, NewEntry::Finding { reduced, replayed })?
+                {
+                    note(format!("later campaigns will replay {}", corpus.path(&id).display()));
+                }
             }
         }
         // A seed that showed nothing may owe that to this build alone.

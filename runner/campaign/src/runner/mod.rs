@@ -1,10 +1,11 @@
 //! The campaign runner takes a campaign from its inputs to a decision.
 //!
 //! This file prepares a run. `run` gives the order of the work: `schedule` runs the phases,
-//! `recheck` runs what may still change the decision, `examples` shrinks and explains the breaks,
-//! `base` compares them with the base branch, and `learn` updates the corpus.
+//! `recheck` runs what may still change the decision, `examples` shrinks the breaks, `causes`
+//! explains them, `base` compares them with the base branch, and `learn` updates the corpus.
 
 mod base;
+mod causes;
 mod examples;
 mod learn;
 mod recheck;

@@ -46,8 +46,9 @@ impl CampaignRunner<'_> {
             self.run_again(result, &mut runs);
             let vanished = |group: &&Group| {
                 group.example.phase == Phase::Search
-                    && (runs[&group.example].as_ref())
-                        .is_ok_and(|again| !group.signature().shows_in(&again.facts))
+                    && (runs[&group.example].as_ref()).is_ok_and(|again| {
+                        !again.facts.has_stalled() && !group.signature().shows_in(&again.facts)
+                    })
             };
             let groups = result.decision.findings.iter().chain(&result.decision.hazards);
             let unconfirmed: Vec<_> = (groups.filter(vanished))

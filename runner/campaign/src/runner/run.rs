@@ -67,7 +67,9 @@ impl CampaignRunner<'_> {
         // The comparison may change an example too: it prefers a scenario that the base survives.
         self.compare_with_base(&mut result, note);
         self.shrink(&mut result, self.inputs.shrink, note);
-        self.explain(&mut result, second_runs);
+        self.keep_details(&mut result, second_runs);
+        self.find_causes(&mut result, note);
+        self.explain_findings(&mut result, note);
         let (observed, seeds) = self.collect_search_results(&mut result, search_results, note);
         if let Err(error) = self.update_corpus(&mut result, &seeds, observed, note) {
             note(format!("the corpus was not brought up to date: {error}"));

@@ -146,6 +146,67 @@ async fn windows_and_header_tables_stay_sound() {
     }
 }
 
+/// Answers each call with its request, and notes that it has acted.
+async fn echo(io: DuplexStream, acted: &RefCell<Vec<String>>) {
+    let mut connection = h2::server::handshake(io).await.unwrap();
+    let mut calls = tokio::task::JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(Ok(Some(path))) = calls.join_next() => acted.borrow_mut().push(path),
+            Some(accepted) = connection.accept() => drop(calls.spawn(async {
+                let (mut request, mut respond) = accepted.unwrap();
+                let data = request.body_mut().data().await?.ok()?;
+                let mut stream = respond.send_response(Response::new(()), false).ok()?;
+                stream.send_data(data, false).and_then(|()| stream.send_trailers(trailers(0))).ok()?;
+                Some(request.uri().path().to_owned())
+            })),
+        }
+    }
+}
+
+/// The `grpc-status` of a call, or its reply's trailers if it has none.
+async fn status(client: &mut h2::client::SendRequest<Bytes>, method: &str) -> String {
+    let request =
+        Request::post(format!("http://n2/{method}")).header("content-type", "application/grpc");
+    let (response, mut stream) = client.send_request(request.body(()).unwrap(), false).unwrap();
+    stream.send_data(Bytes::from_static(&[0, 0, 0, 0, 1, 7]), true).unwrap();
+    let (mut head, mut body) = response.await.unwrap().into_parts();
+    while body.data().await.is_some() {}
+    head.headers.extend(body.trailers().await.unwrap().unwrap_or_default());
+    head.headers
+        .get("grpc-status")
+        .or(head.headers.get("outcome"))
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .into()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_call_is_unavailable_and_later_calls_go_on() {
+    for (refused, charges) in [("Charge", 0), ("Charge.reply", 2)] {
+        let link = Link { refused, ..Link::new("framing = 'grpc'\nproxied = true", 1, false) };
+        let (link, acted) = (RefCell::new(link), RefCell::new(Vec::new()));
+        let [(client, near), (server, far)] = [duplex(1 << 16), duplex(1 << 16)];
+        let calls = async {
+            let (mut client, connection) = h2::client::handshake(client).await.unwrap();
+            tokio::spawn(connection);
+            let mut statuses = Vec::new();
+            for method in ["Read", "Charge", "Read", "Charge", "Read"] {
+                statuses.push(status(&mut client, method).await);
+            }
+            statuses
+        };
+        let statuses = tokio::select! {
+            statuses = timeout(Duration::from_secs(20), calls) => statuses.expect("no stall"),
+            () = echo(server, &acted) => unreachable!(),
+            () = relay(&link, PerEnd([near, far])) => unreachable!(),
+        };
+        assert_eq!(statuses, ["value-0", "14", "value-0", "14", "value-0"]);
+        assert_eq!(acted.borrow().iter().filter(|path| *path == "/Charge").count(), charges);
+    }
+}
+
 #[test]
 fn tls_and_noise_pass_untouched() {
     assert_foreign_bytes_pass("'grpc'");

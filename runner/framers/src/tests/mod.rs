@@ -2,6 +2,7 @@
 
 mod etcd;
 mod grpc;
+mod http1;
 mod plain;
 mod zab;
 
@@ -13,6 +14,8 @@ struct Link {
     framer: Box<dyn Framer>,
     rng: Rng,
     is_faulty: bool,
+    /// The type of the messages that a proxy refuses.
+    refused: &'static str,
     late: Vec<(End, usize, Piece, MessageEffects)>,
     /// Each end's messages, as they were sent.
     seen: PerEnd<Vec<Message>>,
@@ -28,6 +31,7 @@ impl Link {
             framer: super::framer(&declared).unwrap()(),
             rng: Rng::new(Seed(seed)),
             is_faulty,
+            refused: "",
             late: Vec::new(),
             seen: PerEnd::default(),
             delivered: PerEnd::default(),
@@ -58,6 +62,9 @@ impl Link {
             effects.copies = most.min(*self.rng.pick(&[0, 1, 1, 1, 2, 3]));
             effects.term = message.term.map(|term| term + 100).filter(|_| self.rng.chance(1, 5));
             effects.late = self.rng.chance(1, 4);
+        }
+        if piece.message.as_ref().is_some_and(|message| *message.kind == *self.refused) {
+            (effects.copies, effects.refusal) = (0, Some(faultgate_sim::Refusal::Fail));
         }
         if effects.late {
             self.framer.delay(from, &piece);

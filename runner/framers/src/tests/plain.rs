@@ -36,7 +36,7 @@ fn holds(declared: &str, write: fn(u64, u64, usize) -> Vec<u8>) {
             let (kind, promise) =
                 [("vote", DeliveryGuarantee::AtMostOnce), ("1", DeliveryGuarantee::Nothing)]
                     [kind as usize];
-            Message { kind: kind.into(), term: Some(term), promise }
+            Message { kind: kind.into(), term: Some(term), promise, is_proxied: false }
         });
         assert_eq!(link.seen[End::Listener], described.collect::<Vec<_>>());
         let expected = link.delivered[End::Listener].iter().flat_map(|&(index, changed)| {

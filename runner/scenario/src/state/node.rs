@@ -26,6 +26,8 @@ pub struct Node {
     pub joining: bool,
     /// It was wiped, and has not reported a commit index as high as any other since.
     pub lacks_copy: bool,
+    /// One of its files has been damaged. Nothing tells whether it has been repaired.
+    pub is_corrupt: bool,
     /// What it runs, or will when it next starts.
     pub release: Release,
     /// The step that changed `release`, until the node has started.

@@ -73,6 +73,10 @@ impl Journal {
         self.entries.push_back(Entry { stamp, inode, parents: parents.collect(), change });
     }
 
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter()
+    }
+
     pub fn orders(&self) -> impl Iterator<Item = u64> {
         self.entries.iter().map(|entry| entry.stamp.order)
     }

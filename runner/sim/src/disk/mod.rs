@@ -9,12 +9,14 @@
 //! was written to the file before it is lost.
 
 mod contents;
+mod corruption;
 mod journal;
 mod stamp;
 mod state;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod unsynced;
 
 pub use journal::{Change, Removed};
 pub use state::{Disk, FileTimes, LossKind, SCAN_INTERVAL, empty};

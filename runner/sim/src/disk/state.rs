@@ -224,7 +224,8 @@ impl Disk {
         Ok(self.files.values().any(|contents| contents.stamps().next().is_some()))
     }
 
-    pub fn lose_power(&mut self, now: u64, damage: LossKind, rng: &mut Rng) -> io::Result<()> {
+    /// Returns the place in the order from which the journal's changes are lost.
+    pub fn lose_power(&mut self, now: u64, damage: LossKind, rng: &mut Rng) -> io::Result<u64> {
         self.scan(now)?;
         self.age(now)?;
         // Where the journal ends.
@@ -240,7 +241,7 @@ impl Disk {
             contents.lose(cut, (damage == LossKind::Torn).then_some(&mut *rng))?;
         }
         self.failures.clear();
-        self.journal.undo(&mut self.attributes)
+        self.journal.undo(&mut self.attributes).map(|()| cut)
     }
 
     pub fn wipe(&mut self) -> io::Result<()> {

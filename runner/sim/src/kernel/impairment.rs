@@ -117,6 +117,8 @@ impl Sim {
             match *tamper {
                 MessageFault::Delay(by) => delay = delay.saturating_add(by.0),
                 MessageFault::Drop => effects.copies = 0,
+                MessageFault::Refuse(_) if !message.is_proxied => continue,
+                MessageFault::Refuse(how) => (effects.copies, effects.refusal) = (0, Some(how)),
                 MessageFault::Duplicate if message.promise == DeliveryGuarantee::AtMostOnce => {
                     continue;
                 }

@@ -1,5 +1,6 @@
 //! Wrappers for the real kernel. All of faultgate's `unsafe` code is below this module.
 
+pub mod core_file;
 pub mod cpu;
 mod ffi;
 pub mod files;

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use faultgate_corpus::inspection::UnsyncedChange;
+
 use crate::disk::{Disk, LossKind};
 use crate::model::host::Host;
 use crate::model::process::Process;
@@ -11,7 +13,7 @@ use crate::model::signal::SigInfo;
 use crate::os::sandbox;
 use crate::rootfs;
 use crate::sim::Sim;
-use crate::spec::{Abort, ExitStatus, GuestId, HostId, Mount};
+use crate::spec::{Abort, Corruption, ExitStatus, GuestId, HostId, Mount};
 
 impl Sim {
     /// Replaces what the host's guests see in `/config`.
@@ -93,8 +95,14 @@ impl Sim {
     }
 
     /// Kills the host's guests without a word to their peers, and loses a seeded part of what
-    /// they had not synced: sector by sector if `tear`, otherwise in a way that the seed picks.
-    pub fn cut_power(&mut self, host: HostId, tear: bool) -> Result<(), Abort> {
+    /// they had not synced: sector by sector if `tear`, otherwise in a way that the seed picks. With
+    /// `lists`, it returns what they had not synced.
+    pub fn cut_power(
+        &mut self,
+        host: HostId,
+        tear: bool,
+        lists: bool,
+    ) -> Result<Vec<UnsyncedChange>, Abort> {
         self.hosts[host.0].powered = false;
         self.kill_all(|process| process.host == host)?;
         self.drop_connections_of(host);
@@ -105,12 +113,25 @@ impl Sim {
             .for_each(|id| drop(self.ipc.remove(id)));
         self.hosts[host.0].power_losses += 1;
         let damage = if tear { LossKind::Torn } else { LossKind::draw(&mut self.rng) };
-        self.hosts[host.0].disk.lose_power(self.now, damage, &mut self.rng)?;
+        let disk = &mut self.hosts[host.0].disk;
+        let list = || disk.has_unsynced_data(self.now).and_then(|_| disk.unsynced());
+        let before = lists.then(list).transpose()?;
+        let cut = disk.lose_power(self.now, damage, &mut self.rng)?;
+        let changes = before.map(|it| it.into_changes(Some(cut))).unwrap_or_default();
         self.rebuild_container(host, |_| Ok(()))?;
         let disk = rootfs::disk_of(&self.hosts[host.0].name);
-        Ok(rootfs::SCRATCH_DIRS
-            .iter()
-            .try_for_each(|(dir, _)| crate::disk::empty(&disk.join(dir)))?)
+        rootfs::SCRATCH_DIRS.iter().try_for_each(|(dir, _)| crate::disk::empty(&disk.join(dir)))?;
+        Ok(changes)
+    }
+
+    /// What a power loss now could take, apart from the latest writes through mappings.
+    pub fn unsynced_changes(&self, host: HostId) -> Result<Vec<UnsyncedChange>, Abort> {
+        Ok(self.hosts[host.0].disk.unsynced()?.into_changes(None))
+    }
+
+    /// Damages a file of a host that has no guests, and says how. `None` if it has no data.
+    pub fn corrupt(&mut self, host: HostId, how: Corruption) -> Result<Option<String>, Abort> {
+        Ok(self.hosts[host.0].disk.corrupt(self.now, how, &mut self.disk_rng)?)
     }
 
     /// Whether a power loss now could lose file contents.

@@ -3,6 +3,7 @@
 
 mod busy;
 mod control;
+mod debugging;
 mod instruction;
 mod run;
 mod sabotage;

@@ -7,7 +7,7 @@ use crate::sim::Sim;
 use crate::spec::{Abort, ExitStatus, HostId};
 
 impl Sim {
-    fn servers(&self, host: HostId) -> Vec<Pid> {
+    pub(super) fn servers(&self, host: HostId) -> Vec<Pid> {
         let listens = |id| {
             self.socket(id)
                 .is_some_and(|it| it.is_inet() && matches!(it.state, SocketState::Listening(_)))

@@ -27,7 +27,7 @@ fn outcomes(sim: &mut Sim, way: &str, disk_error: bool) -> BTreeSet<(String, Str
         if said.is_empty() {
             assert_eq!(stored(sim), "old", "{way}");
         }
-        sim.cut_power(HOST, false).unwrap();
+        sim.cut_power(HOST, false, false).unwrap();
         (said, stored(sim))
     };
     (0..12).map(round).collect()

@@ -40,6 +40,7 @@ fn main() {
     let mounts = software.map(|dir| Mount { source: dir.into(), target: dir.into() });
     let (disk, memory) = (ByteSize(1 << 20), ByteSize(1 << 30));
     let mut sim = Sim::start(Spec {
+        tools: Vec::new(),
         seed: Seed(1),
         hosts: vec![host(1), host(2)],
         mounts: mounts.chain([Mount { source: bin, target: "/app".into() }]).collect(),

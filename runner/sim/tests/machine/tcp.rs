@@ -42,7 +42,7 @@ pub fn a_host_that_lost_power_says_nothing_until_it_is_back(sim: &mut Sim) {
             cut = Some(sim.impair(answers_are_lost()));
             sim.kill(server).unwrap();
         }
-        sim.cut_power(SERVER, false).unwrap();
+        sim.cut_power(SERVER, false, false).unwrap();
         cut.into_iter().for_each(|cut| sim.repair(cut));
         assert_eq!(output_within(sim, 10_000), "", "{role}: heard from a host without power");
         spawn(sim, SERVER, &["/usr/bin/true"]);

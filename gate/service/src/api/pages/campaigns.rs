@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use faultgate_report::{Value, context};
 
 use super::request::{PageRequest, url_prefix};
+use crate::api::audit::audit_values;
 use crate::api::call::Call;
 use crate::api::campaigns as api;
 use crate::api::campaigns::{Action, Page};
@@ -14,6 +15,7 @@ use crate::campaign::Campaign;
 use crate::error::{Error, Result};
 use crate::gate::Gate;
 use crate::queue::key;
+use crate::stage::paths;
 use crate::verdicts::Evaluator;
 use crate::{Repo, Request, Source};
 
@@ -24,6 +26,7 @@ async fn with_objection(
     campaign: &Campaign,
 ) -> Result<Value> {
     let mut object = api::with_progress(gate, campaign);
+    object["commit"] = campaign.commit().into();
     object["objection"] = serde_json::json!(evaluator.objection(campaign).await?);
     Ok(Value::from_serialize(object))
 }
@@ -34,7 +37,7 @@ fn form_defaults(gate: &Gate, repo: Option<&Repo>) -> Value {
         Some(it) => {
             context! { campaign => it.campaigns[0], branch => it.branches[0], policy => it.policy }
         }
-        None => context! { campaign => "etcd", branch => "", policy => "quick" },
+        None => context! { campaign => "etcd", branch => "main", policy => "quick" },
     }
 }
 
@@ -46,7 +49,11 @@ pub async fn home(page: &PageRequest) -> Result<Response> {
     for repo in names.into_iter().filter(|repo| caller.may_see(repo)) {
         let latest = gate.store.scan(&key::listed(&repo)).next_back().transpose()?;
         let latest = latest.map(|(_, id)| gate.store.campaign(id)).transpose()?;
-        let branch = gate.page_evaluator(&repo).await?.branch().await?;
+        let branch = gate
+            .page_evaluator(&repo)
+            .await?
+            .branch(gate.config.repository.contains_key(&repo))
+            .await?;
         repositories.push((repo, branch, latest));
     }
     let active = gate.store.active()?.into_iter().filter(|it| caller.may_see(&it.repository));
@@ -62,7 +69,7 @@ pub async fn repository(page: &PageRequest) -> Result<Response> {
     for campaign in &campaigns {
         listed.push(with_objection(gate, &mut evaluator, campaign).await?);
     }
-    let branch = evaluator.branch().await?;
+    let branch = evaluator.branch(gate.config.repository.contains_key(&repo)).await?;
     let values = context! {
         next,
         listed,
@@ -81,7 +88,15 @@ pub async fn show(page: &PageRequest) -> Result<Response> {
     let mut evaluator = gate.page_evaluator(&campaign.repository).await?;
     let whole_p = evaluator.whole_p(&campaign).await?;
     let shown = with_objection(gate, &mut evaluator, &campaign).await?;
-    Ok(page.render("campaign", context! { links, whole_p, campaign => shown }))
+    let reused = campaign.result.as_ref().and_then(|result| result.reuses);
+    let reused = reused.map(|id| gate.store.campaign(id)).transpose()?;
+    let reused_commit = reused.as_ref().and_then(Campaign::commit);
+    let audit = audit_values(gate, &campaign.repository)?;
+    let bundle = format!("{}/{}", gate.links(&campaign), paths::BUNDLE);
+    Ok(page.render(
+        "campaign",
+        context! { links, whole_p, reused_commit, audit, bundle, campaign => shown },
+    ))
 }
 
 fn redirect_to_campaign(
@@ -96,11 +111,14 @@ pub async fn start(page: &PageRequest) -> Result<Response> {
     page.call.caller.check(&repo)?;
     let arguments = page.field("arguments").lines().map(str::trim).filter(|it| !it.is_empty());
     let branch = Some(page.field("branch")).filter(|name| !name.is_empty());
+    // The service fetches nothing of a repository that it does not list.
+    let is_listed = page.call.gate.config.repository.contains_key(&repo);
     let request = Request {
+        line: branch.map(|name| format!("branch/{name}")).unwrap_or_default(),
         campaign: page.field("campaign").into(),
         policy: page.field("policy").into(),
         arguments: arguments.map(String::from).collect(),
-        source: branch.map(|name| Source::Branch(name.into())),
+        source: branch.filter(|_| is_listed).map(|name| Source::Branch(name.into())),
         fresh: true,
         ..Request::default()
     };
@@ -128,7 +146,12 @@ pub async fn badge(call: Call) -> Result<Response> {
         return Err(Error::unauthorized("this service made no such badge"));
     }
     gate.auth.rates.take(&format!("(badge {repo})"))?;
-    let verdict = gate.page_evaluator(&repo).await?.branch().await?.verdict;
+    let verdict = gate
+        .page_evaluator(&repo)
+        .await?
+        .branch(gate.config.repository.contains_key(&repo))
+        .await?
+        .verdict;
     let headers = [(header::CONTENT_TYPE, "image/svg+xml"), (header::CACHE_CONTROL, "no-cache")];
     Ok((headers, faultgate_report::render("badge.svg", context! { verdict })).into_response())
 }

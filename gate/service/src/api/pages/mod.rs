@@ -6,6 +6,7 @@ mod records;
 mod request;
 mod router;
 mod session;
+mod trends;
 
 pub use campaigns::badge;
 pub use router::router;

@@ -11,7 +11,7 @@ use axum::routing::{MethodFilter, on};
 use futures_util::future::BoxFuture;
 
 use super::request::{PageRequest, query_value};
-use super::{campaigns, records, session};
+use super::{campaigns, records, session, trends};
 use crate::api::call::Call;
 use crate::auth::{Caller, Scope};
 use crate::error::{Error, Result};
@@ -38,7 +38,7 @@ pub fn router(gate: &Arc<Gate>) -> Router {
         GET "~/campaigns/{id}" read => campaigns::show,
         POST "~/campaigns/{id}/{action}" run => campaigns::apply_action,
         POST "~/campaigns/{id}/findings/{number}/replay" run => campaigns::replay,
-        GET "~/trends" read => records::trends,
+        GET "~/trends" read => trends::trends,
         GET "~/drift" read => records::drift,
         GET "~/log" read => records::log,
     };

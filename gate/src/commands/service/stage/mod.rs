@@ -73,5 +73,5 @@ fn replay(scenario: &str) -> Result<Answer, CliError> {
     let file = crate::scenario::read(&bundle.dir.join(scenario))?;
     let image = order::image_of(&file.subjects)?;
     let fingerprint = faultgate_image::fingerprint(&file.campaign);
-    crate::commands::replay::replay(file, image, fingerprint, false, None)
+    crate::commands::replay::replay(file, image, fingerprint, (false, None), None)
 }

@@ -16,7 +16,7 @@ use faultgate_pipeline::{
 use faultgate_policies::Verdict;
 use faultgate_report::{CiReport, CliError, Origin};
 use faultgate_service::stage::{Merged, paths};
-use faultgate_service::{Outcome, Request};
+use faultgate_service::{Limits, Outcome, Request};
 
 use crate::commands::service::submit::copy_binaries;
 
@@ -85,7 +85,7 @@ pub fn plan(signer: Signer, request: Request, is_gated: bool) -> Result<Planned,
     let commit = if head_is_ours {
         checkout_commit()
     } else {
-        request.commit.map(|id| Commit { id, time: None })
+        request.commit.map(|id| Commit { id, time: request.commit_time })
     };
     let (session, origin) = ci_session(&mut args, signer, true)?;
     let (mut order, planned) = session.plan(commit)?;
@@ -195,6 +195,7 @@ pub fn merge(
         entry: Some(summary.logged.0),
         records_root: Some(summary.records_root),
         reuses: None,
+        limits: Some(Limits::of(summary.policy)),
     };
     Ok(Merged::Done(outcome.into(), corpus_files(kept, campaign)?))
 }

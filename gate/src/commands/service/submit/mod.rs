@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use faultgate_config::{Loaded, Overrides};
 use faultgate_evidence::{archive, bundle};
 use faultgate_image::Image;
-use faultgate_pipeline::copy_file;
+use faultgate_pipeline::{checkout_commit, copy_file};
 use faultgate_report::{Answer, CiReport, CliError, Exit};
 use faultgate_service::stage::paths;
 use faultgate_service::{Outcome, Repo, Request, Source, block_on, submit};
@@ -99,7 +99,11 @@ async fn send(args: &Args, scratch: &Path) -> Result<(u64, Outcome), CliError> {
         }
     }
     let [head, base, bin, base_bin] = digests;
+    // A repository that names its objects by SHA-256 has no commit that the service takes.
+    let commit = checkout_commit().filter(|commit| commit.id.len() == 40);
     let request = Request {
+        commit_time: commit.as_ref().and_then(|commit| commit.time),
+        commit: commit.map(|commit| commit.id),
         campaign: args.source.clone(),
         policy,
         arguments: args.with.clone(),

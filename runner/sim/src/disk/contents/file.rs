@@ -100,6 +100,11 @@ impl UnsyncedFile {
         self.writes.iter().map(|write| write.stamp)
     }
 
+    /// The writes that are not yet durable.
+    pub fn written(&self) -> impl Iterator<Item = (Stamp, Range<u64>)> {
+        self.writes.iter().map(|write| (write.stamp, write.range.clone()))
+    }
+
     pub(super) fn len(&self) -> io::Result<u64> {
         Ok(self.file.metadata()?.len())
     }

@@ -22,7 +22,7 @@ use crate::model::net::stream::{StreamEnd, StreamPhase};
 use crate::model::object::{IN, OUT};
 use crate::model::timer::Timer;
 use crate::sim::Sim;
-use crate::spec::{Event, HostId, IoPoint};
+use crate::spec::{Event, HostId, IoPoint, Refusal};
 
 /// How long a framer may keep an end's first bytes. A protocol that it mistakes for the start of a
 /// long message would otherwise wait for ever.
@@ -230,6 +230,9 @@ impl Sim {
         {
             let (at, copies) = (VirtualTime(self.now), item.effects.copies);
             all.push(Arrival { at, from: sender, to: receiver, kind, copies });
+        }
+        if item.effects.refusal == Some(Refusal::Reset) {
+            return self.abort_stream(id);
         }
         framer.borrow_mut().deliver(from, item.piece, item.effects, &mut to);
         let kinds = kind.into_iter().cycle().take(item.effects.copies as usize);

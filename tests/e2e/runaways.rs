@@ -1,0 +1,34 @@
+//! A scenario that runs away after a fault ends alone, and the campaign goes on but cannot ship.
+
+use crate::systems::{KV, Project};
+
+#[test]
+fn a_runaway_is_saved_and_replays_and_hides_no_finding() {
+    // The supervisor counts the disk, and the watchdog samples the memory.
+    for (command, cause) in [
+        ("head -c 16M /dev/zero >big", "blast bound exceeded: more than 8MiB of disk"),
+        ("tail /dev/zero", "watchdog: over the memory bound of 256MiB"),
+    ] {
+        let script =
+            format!("if [ -e ran ] && [ $1 = 2 ]; then {command}; fi; touch ran; exec kv \"$@\"");
+        let start = format!("mounts = ['/usr']\nstart = ['sh', '-c', '{script}', 'sh',");
+        let project = Project::with_programs(&KV.replace("start = [\"kv\",", &start));
+        // So lenient that the runaways alone would not keep it from shipping.
+        project.edit("policy.toml", "theta_p = 0.76", "theta_p = 0.999");
+        let options = "--seed 1 --profile crashes --estimate 6 --shrink 0";
+        let ran = project.run(options).exits(3).json();
+        assert!(ran["stopped"].is_null() && ran["estimate_scenarios"] == 6, "{ran}");
+        assert!(ran["reasons"].to_string().contains("had to be ended after a fault"), "{ran}");
+        let doubt = &ran["doubts"][0];
+        assert_eq!(doubt["why"], cause);
+        let slot = format!(
+            "{}-{}",
+            doubt["example"]["phase"].as_str().unwrap(),
+            doubt["example"]["index"]
+        );
+        let replay = format!("replay faultgate-out/scenarios/{slot}/scenario.toml");
+        project.faultgate(&replay).exits(3).says("crash on n2").says(cause);
+        project.verify("").exits(0).says("verdict: undecided");
+        project.run(&format!("{options} --set bug=stale-read")).exits(1);
+    }
+}
