@@ -19,8 +19,10 @@ pub struct Explanation {
     /// The share of futures that break rises most from this one of `instants` to the next. `None`
     /// if it never rises, as for a break that needs no fault and no luck.
     pub jump: Option<usize>,
-    /// The step that was applied or fired within that jump, numbered from 1, with its sentence.
+    /// The last step that was applied or fired within that jump, numbered from 1, with its sentence.
     pub step: Option<(usize, String)>,
+    /// The other steps within the jump. The futures have not told them from that one.
+    pub rivals: Vec<usize>,
     pub difference: Option<Difference>,
     pub crashes: Vec<Crash>,
 }

@@ -72,7 +72,8 @@ pub fn decide(
     let broken = firsts().filter(|run| run.has_finding(campaign));
     let broken: Vec<_> = broken.map(|run| test(run, &drawn)).collect();
     let coverage = cells::coverage(campaign, policy.k, (&tests, &broken), &results.model.merged());
-    let doubts = doubts(campaign, faulted());
+    let is_extra = |run: &&Run| matches!(run.slot.phase, Phase::Repeat | Phase::Control);
+    let doubts = doubts(campaign, faulted().chain(matched.runaways().filter(is_extra)));
     let promised =
         |run: &&Run| run.excuses(campaign, &InvariantName::Converges.to_string()).is_empty();
     let recoveries: Vec<_> = matched.runs.iter().filter(promised).collect();

@@ -138,4 +138,9 @@ impl<'a> MatchedRecords<'a> {
         flaws.sort();
         Self { runs, controls, flaws, repeats, mismatches }
     }
+
+    /// The runs of any phase that had to be ended.
+    pub fn runaways(&self) -> impl Iterator<Item = &Run<'a>> {
+        self.runs.iter().chain(&self.controls).filter(|run| run.facts.is_runaway())
+    }
 }

@@ -2,11 +2,14 @@
 """Runs the same scenarios from snapshots and from their start, and compares their records and their times.
 
 Each run has one core. The part `drawn` has only scenarios of the estimate phase, four to a boot. The part `search` has
-only a search.
+only a search, and `shrink` shrinks a failure from the target's suite. The part `native` needs root. It runs the same
+cluster and clients once on the real kernel, with no fault.
 """
 
 import argparse
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +20,9 @@ from common import SAFE, Json, report, shard_records
 
 TARGETS = ["etcd", "zookeeper", "nats", "redis-sentinel", "ipfs", "postgres", "galera", "mysql", "kafka", "hdfs", "hbase"]
 SHARDS = 100
+PARTS = ["drawn", "search", "shrink", "native"]
+HERE = Path(__file__).resolve().parent
+FAILURES = {"etcd": "one-member-loses-a-write", "zookeeper": "first-snapshot-lost", "nats": "lost-message", "redis-sentinel": "everysec"}
 
 
 def measure(args: argparse.Namespace, target: str, options: list[str]) -> tuple[dict[str, Json], float]:
@@ -34,7 +40,38 @@ def measure(args: argparse.Namespace, target: str, options: list[str]) -> tuple[
     return shard_records(out), took
 
 
+def shrink(args: argparse.Namespace, target: str) -> bool:
+    def once(*more: str) -> tuple[Json, float]:
+        (args.folder / "shrunk.toml").unlink(missing_ok=True)
+        started = time.monotonic()
+        done = subprocess.run([*command, *more], cwd=args.folder, stdout=subprocess.PIPE, check=True)
+        return json.loads(done.stdout), time.monotonic() - started
+
+    file = HERE.parent.parent / "runner/targets/suites" / target / f"{FAILURES[target]}.toml"
+    # The failure may have moved to a nearby scenario since it was recorded.
+    replayed = json.loads(subprocess.run([args.faultgate, "replay", file, "--json"], stdout=subprocess.PIPE, check=False).stdout)
+    file = (replayed["nearby"] or {}).get("scenario", file)
+    command = [args.faultgate, "shrink", file, "--json", f"--budget={args.shrink}"]
+    (branched, fast), (cold, slow) = once(), once("--cold")
+    text = f"{cold['scenarios']} scenarios in {fast:.0f} s against {slow:.0f} s cold, {slow / fast:.2f} times as fast"
+    return report(branched == cold, f"{target}, shrink: {text}")
+
+
+def native(args: argparse.Namespace, target: str) -> bool:
+    said = subprocess.run([args.faultgate, "doctor", "--faults", target], capture_output=True, text=True, check=False).stdout
+    if not (place := re.search(r"traces: (.*)", said)):
+        sys.exit(said)
+    private = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    command = [*private, sys.executable, str(HERE / "native.py"), f"{place[1]}/first/hosts.json"]
+    ran = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return report(ran["acknowledged"] > 0, f"{target}, native: {ran['wall']:.1f} s a scenario, with {ran['cpu']:.2f} s of CPU")
+
+
 def compare(args: argparse.Namespace, target: str, part: str) -> bool:
+    if part == "native":
+        return native(args, target)
+    if part == "shrink":
+        return target not in FAILURES or shrink(args, target)
     # The first of many shards gets the search. The last has only drawn scenarios, and none of the long controls.
     options = {
         "drawn": ["--search=0", f"--estimate={SHARDS * args.scenarios}", f"--shard={SHARDS}/{SHARDS}"],
@@ -52,8 +89,9 @@ def main() -> int:
     parser.add_argument("faultgate", type=lambda text: Path(text).resolve())
     parser.add_argument("folder", type=Path)
     parser.add_argument("--targets", nargs="+", default=TARGETS)
-    parser.add_argument("--parts", nargs="+", default=["drawn", "search"], choices=["drawn", "search"])
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--scenarios", type=int, default=200)
+    parser.add_argument("--shrink", type=int, default=40, help="the budget for shrinking")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)

@@ -19,13 +19,17 @@ pub fn located(decision: &Decision, sentence: &str) -> String {
     })
 }
 
+pub fn tested(decision: &Decision) -> impl Iterator<Item = String> {
+    let keys = decision.deployed.iter().flat_map(|deployed| &deployed.keys);
+    keys.filter(|key| key.line.is_some() && key.fate == Fate::Tested).map(|key| key.key.clone())
+}
+
 pub fn lines(Deployment { keys, assumed }: &Deployment) -> Vec<String> {
     let named = |label, fates: &[Fate]| {
         let keys = keys.iter().filter(|key| key.line.is_some() && fates.contains(&key.fate));
         listing(label, keys.map(|key| &key.key))
     };
     let lists = [
-        named("deployed keys that were tested", &[Fate::Tested]),
         named("deployed keys that the harness overrode", &[Fate::Overridden]),
         named("deployed keys that nothing tested", &[Fate::Withheld, Fate::TooFew]),
         listing(

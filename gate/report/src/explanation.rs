@@ -25,7 +25,7 @@ fn odds(Futures { broke, runs, .. }: &Futures) -> String {
 }
 
 /// When the break became inevitable.
-pub fn jump_sentence(Explanation { instants, jump, step, .. }: &Explanation) -> String {
+pub fn jump_sentence(Explanation { instants, jump, step, rivals, .. }: &Explanation) -> String {
     let Some([before, after]) = jump.and_then(|it| instants.get(it..it + 2)) else {
         return match instants.len() {
             ..2 => "The budget was too small to tell when the break became inevitable.".into(),
@@ -37,6 +37,11 @@ pub fn jump_sentence(Explanation { instants, jump, step, .. }: &Explanation) -> 
         false => format!("{} futures broke before, and {} after", odds(before), odds(after)),
     };
     match step {
+        Some((number, _)) if !rivals.is_empty() => format!(
+            "The break is decided at one of the steps {} and {number}: {rise}. A larger budget may \
+             tell them apart.",
+            Vec::from_iter(rivals.iter().map(usize::to_string)).join(", ")
+        ),
         Some((number, sentence)) => {
             format!("The break is decided at step {number}: {rise}. {sentence}")
         }

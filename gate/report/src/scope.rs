@@ -2,6 +2,7 @@
 
 use faultgate_policies::{Decision, Scope, WorkloadFigures};
 
+use crate::deployed;
 use crate::text::{counted, listing};
 
 /// Of a longer list, only so many are named.
@@ -34,6 +35,7 @@ pub fn figures(decision: &Decision) -> Vec<(&'static str, String)> {
         ("cluster", Some(counted((*nodes).into(), "node"))),
         ("workloads", joined(workloads, "; ")),
         ("values", joined(values, ", ")),
+        ("deployed keys that were tested", joined(deployed::tested(decision), ", ")),
         (
             "faults that fired",
             Some(if fired.is_empty() { "none".into() } else { fired.join(", ") }),

@@ -56,6 +56,12 @@ pub async fn submit(
     Ok((id, result))
 }
 
+pub async fn commit_of(client: &Client, repo: &Repo, id: u64) -> Result<Option<String>> {
+    let path = format!("repos/{repo}/campaigns/{id}");
+    let campaign: Campaign = retry(|| client.call(Method::GET, &path, &())).await?;
+    Ok(campaign.commit().map(String::from))
+}
+
 async fn await_end(client: &Client, path: &str) -> Result<Campaign> {
     let mut said = String::new();
     loop {

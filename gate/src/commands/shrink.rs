@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
-use faultgate_campaign::{Reduced, reduce};
+use faultgate_campaign::{Reduced, ScenarioRunner, reduce};
 use faultgate_corpus::entry::Signature;
 use faultgate_corpus::scenario::Scenario;
 use faultgate_corpus::scenario_file::{Expected, ScenarioFile};
@@ -26,6 +26,9 @@ pub struct Args {
     /// Where the smaller scenario goes
     #[arg(long, value_name = "FILE", default_value = "shrunk.toml")]
     out: PathBuf,
+    /// Boot every scenario, and start none from a snapshot. The result is the same
+    #[arg(long)]
+    cold: bool,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit, CliError> {
@@ -50,8 +53,9 @@ pub fn run(args: Args, json: bool) -> Result<Exit, CliError> {
     let others =
         listing("it also breaks these, which --invariant can pick", BTreeSet::from_iter(others));
     eprint!("{}", terminal_text([title].into_iter().chain(others).collect()));
+    let runner = ScenarioRunner { cold: args.cold, ..rig(&file.campaign, &image) };
     let Reduced { scenario, facts, sentence, spent, finished, .. } =
-        reduce(rig(&file.campaign, &image), (&file.scenario, &facts), &signature, args.budget)?;
+        reduce(runner, (&file.scenario, &facts), &signature, args.budget)?;
     let size = |it: &Scenario| (it.steps.len(), file.campaign.size_of(it).operations);
     let ((steps_before, operations_before), (steps, operations)) =
         (size(&file.scenario), size(&scenario));

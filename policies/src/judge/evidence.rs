@@ -72,8 +72,8 @@ impl Judge<'_> {
     }
 
     /// A livelock or a full disk after a fault may well be a bug, so no share of them is allowed.
-    pub(super) fn runaways(&mut self, runs: &[Run]) {
-        let runaways = runs.iter().filter(|run| run.facts.is_runaway());
+    pub(super) fn runaways(&mut self, matched: &MatchedRecords) {
+        let runaways = matched.runaways();
         let named = |run: &Run| Some(format!("{} ({})", run.slot, run.facts.doubt()?));
         let runaways = Vec::from_iter(runaways.filter_map(named));
         if !runaways.is_empty() {

@@ -55,7 +55,7 @@ impl Judge<'_> {
         self.debt();
         self.requirements(matched);
         self.records(matched);
-        self.runaways(&matched.runs);
+        self.runaways(matched);
         self.unconfirmed();
         if let Some(last) = self.results.stopped_at {
             // The later conditions would only report the scenarios that did not run.

@@ -66,7 +66,11 @@ impl Audit {
     /// shard is blamed only if our two runs agree with each other.
     pub fn check(&self, sampled: &SampledResult, own: Execution) -> Result<Execution, Abort> {
         // Where a run stalls depends on the machine, and that is never a pass.
-        if own.facts == sampled.facts || own.facts.has_stalled() || sampled.facts.has_stalled() {
+        if sampled.facts.has_stalled() {
+            let feedback = own.feedback.map(|_| Default::default());
+            return Ok(Execution { facts: sampled.facts.clone(), feedback, ..own });
+        }
+        if own.facts == sampled.facts || own.facts.has_stalled() {
             return Ok(own);
         }
         if sampled.job.run()?.facts != own.facts {

@@ -76,8 +76,9 @@ pub fn service_after_heal(run: &Run) -> Option<String> {
     let mut operations = operation::pair(&run.history).ok()?;
     let mut asked = BTreeSet::new();
     operations.retain(|op| {
-        // The first request on each connection may find that it has died.
-        let connection = (op.process, run.history[op.invoked].node);
+        // The first request on each connection may find that it has died. The first write may find
+        // that the node no longer leads, though it has served reads.
+        let connection = (op.process, run.history[op.invoked].node, op.is_read());
         (from..to).contains(&op.invoked)
             && (!asked.insert(connection) || op.is_ok())
             && tells_of_service(op)

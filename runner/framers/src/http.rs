@@ -18,7 +18,13 @@ use crate::scan::MAX_MESSAGE;
 const UNAVAILABLE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n";
 
 pub fn framer(rules: Rc<MessageRules>) -> Box<dyn Framer> {
-    Box::new(Http { rules, directions: PerEnd::default(), asked: None, copy: None })
+    Box::new(Http {
+        rules,
+        directions: PerEnd::default(),
+        asked: None,
+        asked_to_close: false,
+        copy: None,
+    })
 }
 
 /// `Http` is the framer for one connection.
@@ -27,6 +33,7 @@ struct Http {
     directions: PerEnd<Direction>,
     /// The type of the request that waits for its response.
     asked: Option<String>,
+    asked_to_close: bool,
     copy: Option<Duplicate>,
 }
 
@@ -102,6 +109,7 @@ impl Http {
     fn read_head(&mut self, from: End, head: &Head) -> (Place, Option<Message>) {
         let kind = match from {
             End::Dialer => {
+                self.asked_to_close = has_line(&head.bytes, "connection: close");
                 // The response to these has no body, whatever its head says.
                 let is_odd = ["HEAD ", "CONNECT "].iter().any(|it| head.summary.starts_with(it));
                 let kind = template(head.summary.split('?').next().unwrap_or_default());
@@ -117,6 +125,10 @@ impl Http {
             }
             End::Listener if head.summary.starts_with('1') => return (Place::Head, None),
             End::Listener => {
+                let was_asked = self.asked_to_close && self.copy.is_none();
+                if !was_asked || head.bytes.starts_with(b"HTTP/1.0") {
+                    self.rules.closes.set(!stays_open(head));
+                }
                 self.copy.take_if(|copy| !copy.is_whole || !stays_open(head));
                 if let Some(copy) = &mut self.copy {
                     copy.is_answered = true;
@@ -127,7 +139,8 @@ impl Http {
             }
         };
         let mut message = self.rules.describe(&kind, None);
-        if from == End::Listener || !message.is_proxied {
+        // A copy could not follow on a closed connection, and the fault must not count as tested.
+        if from == End::Listener || !message.is_proxied || self.rules.closes.get() {
             message.promise = message.promise.max(DeliveryGuarantee::AtMostOnce);
         }
         (Place::Head, Some(message))

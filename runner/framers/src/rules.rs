@@ -1,6 +1,8 @@
 //! This module applies what a campaign file declares about a protocol's messages: their types,
 //! their terms, and which faults they may meet.
 
+use std::cell::Cell;
+
 use faultgate_corpus::framing::{self, Endian};
 use faultgate_corpus::point::matches;
 use faultgate_sim::{DeliveryGuarantee, Message};
@@ -15,6 +17,8 @@ pub struct MessageRules {
     pub endian: Endian,
     kind: Option<Locator>,
     term: Option<Locator>,
+    /// The last answer on any connection was from a server that closes them unasked.
+    pub closes: Cell<bool>,
 }
 
 impl MessageRules {
@@ -23,7 +27,7 @@ impl MessageRules {
         let locator =
             |locator: &Option<_>| locator.as_ref().map(|p| Locator::new(p, endian)).transpose();
         let (kind, term) = (locator(&declared.kind)?, locator(&declared.term)?);
-        Ok(Self { declared: declared.clone(), endian, kind, term })
+        Ok(Self { declared: declared.clone(), endian, kind, term, closes: Cell::default() })
     }
 
     /// Describes a message whose protobuf, if it has any, starts at `body`.

@@ -90,6 +90,7 @@ impl Driver<'_> {
     }
 
     pub fn await_service(&mut self, deadline: VirtualTime) -> Result<bool, Abort> {
+        let had_shell = self.has_had_shell();
         // A node that is yet to start, or to rejoin, is not served by anyone else's answer.
         self.advance(deadline, |driver| {
             driver.nodes.iter().all(|node| !node.is_starting())
@@ -108,6 +109,10 @@ impl Driver<'_> {
                 None => {}
             }
             self.advance(deadline.min(self.sim.now() + RETRY), |_| false)?;
+        }
+        if self.has_had_shell() && !had_shell {
+            let why = "the shell was open during the time in which the cluster had to serve";
+            return Err(Abort::Inconclusive(why.into()));
         }
         Ok(false)
     }

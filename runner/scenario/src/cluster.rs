@@ -68,8 +68,8 @@ impl Driver<'_> {
 
     /// Damages a file of a node that has been stopped. Its copy then never counts again.
     pub fn corrupt(&mut self, id: NodeId, how: Corruption) -> Result<(), Abort> {
-        self.nodes[id.index()].is_corrupt = true;
         let done = self.sim.corrupt(host(id), how)?;
+        self.nodes[id.index()].is_corrupt |= done.is_some();
         self.note(format!("on {id}, {}", done.as_deref().unwrap_or("no file has data to damage")));
         Ok(())
     }

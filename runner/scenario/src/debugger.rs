@@ -19,6 +19,10 @@ const PATH: &str =
     "/usr/local/sbin:/usr/local/bin:/opt/conda/bin:/usr/sbin:/usr/bin:/sbin:/bin:/app";
 
 impl Driver<'_> {
+    pub fn has_had_shell(&self) -> bool {
+        self.until == VirtualTime::NEVER && self.job.until.as_ref().is_some_and(Until::has_shell)
+    }
+
     /// Does what the job asks for at its `until`, and ends the run unless that is to go on.
     pub fn reach_until(&mut self) -> Result<(), Abort> {
         let until = self.job.until.as_ref().expect("only it gives the time");

@@ -86,6 +86,8 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
     let cut_short = match ran.and(driver.recorder.finish(driver.sim.now())) {
         Ok(()) => None,
         Err(Abort::Inconclusive(why)) => Some(why),
+        // Another try could not read again what was typed.
+        Err(abort @ Abort::Busy(..)) if driver.has_had_shell() => Some(abort.to_string()),
         Err(abort @ Abort::Busy(..)) if job.busy_loops.len() < MOST_BUSY_LOOPS => {
             return Err(abort);
         }
@@ -110,6 +112,8 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
     }
     if facts.has_stalled() {
         facts.invariants.clear();
+        // How far it got depends on the machine, and must not steer the search.
+        execution.feedback = execution.feedback.map(|_| Default::default());
     }
     Ok(execution)
 }

@@ -12,7 +12,8 @@ fn the_commands_of_the_pages_verify_an_earlier_bundle_against_the_latest_checkpo
     let first = head();
     submit(&world, &gate, "--with=--profile=crashes").exits(0);
     world.push("main", "echo text >notes");
-    submit(&world, &gate, "--with=--profile=crashes").exits(0);
+    let reused = submit(&world, &gate, "--with=--profile=crashes").exits(0);
+    reused.says(&format!("campaign 1 on the commit {first}")).says(&head());
     submit(&world, &gate, "--with=--profile=clock").exits(0);
 
     browser.open(&format!("{}/repos/team/system/log", gate.url));
@@ -22,7 +23,10 @@ fn the_commands_of_the_pages_verify_an_earlier_bundle_against_the_latest_checkpo
         let shown = browser.script(&format!("return document.querySelector('{id}').innerText"));
         shown.as_str().unwrap().trim().to_owned()
     };
-    Project::new("").paste(&text("#verify")).exits(0).says("the log is sound");
+    let keeper = Project::new("");
+    for id in ["#verify", "#again"] {
+        keeper.paste(&text(id)).exits(0).says("the log is sound");
+    }
     browser.inspect("audit-log");
     browser.click("#entry-0");
     browser.shows("h1", "Campaign 1");
@@ -32,6 +36,7 @@ fn the_commands_of_the_pages_verify_an_earlier_bundle_against_the_latest_checkpo
     let ran = auditor.paste(&verify).exits(0).says("the log extends the checkpoint");
     ran.says(&text("#fingerprint")).says(&format!("commit: {first}"));
     assert_eq!(auditor.paste(&text("#check-key")).exits(0).stdout.trim(), text("#fingerprint"));
+    auditor.paste(&text("#rerun")).exits(0).says("3 ");
     // Neither another expiry nor another repository has this signature.
     for (from, to) in [
         ("/audit/team/system/", "/audit/team/system/9"),

@@ -59,7 +59,8 @@ fn each_line_shows_its_own_verdicts_and_repairs() {
     browser.shows(".repairs", "None is repaired yet");
 
     switch("none");
-    run("branch/main", CRASHES, 0);
+    // As a schedule does. The seed makes no series of its own.
+    run("branch/main", &format!("{CRASHES} --with=--seed=7"), 0);
     run("branch/main", &format!("{CRASHES} --with=--estimate=1"), 3);
     switch("stale-read");
     run("pull/2", CRASHES, 1);
@@ -93,4 +94,13 @@ fn each_line_shows_its_own_verdicts_and_repairs() {
     browser.shows("#without", "#8");
     open("/trends?line=pull/2");
     assert_eq!((marks(), all(".repairs", "id")), (json!(["campaign 7: block"]), json!([])));
+
+    // A line with nothing but a cancelled campaign has a tab, and the latest pull request is last.
+    gate.ok("POST ~/campaigns", json!({ "campaign": "etcd", "line": "pull/10" }));
+    gate.ok("POST ~/campaigns/9/cancel", json!({}));
+    gate.reaches(9, "cancelled");
+    open("/trends?line=pull/10");
+    browser.shows("#without", "#9");
+    let tabs = json!(["branch/dev", "branch/main", "pull/1", "pull/2", "pull/10"]);
+    assert_eq!(all("nav[aria-label=Lines] a", "innerText"), tabs);
 }

@@ -78,6 +78,7 @@ fn page_with(bundle: &Bundle, timelines: usize) -> String {
         })),
         started => bundle.started,
         subjects => bundle.subjects,
+        previous => campaign.faults.previous_binaries,
         commit => bundle.commit,
         seed => bundle.seed,
         overrides => bundle.flags,

@@ -20,7 +20,8 @@ pub const OUT: &str = "/out";
 pub const ORDER: &str = "order.tar.gz";
 pub const BINARIES: &str = "binaries.tar.gz";
 pub const BUNDLE: &str = "bundle.tar.gz";
-pub const REPORTS: [&str; 4] = ["check.json", "summary.md", "junit.xml", "outputs"];
+pub const SUMMARY: &str = "summary.md";
+pub const REPORTS: [&str; 4] = ["check.json", SUMMARY, "junit.xml", "outputs"];
 pub const PAGE: &str = "report.html";
 
 pub fn shard_file(index: usize, count: usize) -> String {

@@ -200,18 +200,26 @@ impl<'a> Evaluator<'a> {
         let ids = store.scan(&key::listed(self.repo)).rev().take(RECENT_CAMPAIGNS);
         let mut ended = ids.map(|pair| store.campaign(pair?.1)).collect::<Result<Vec<_>>>()?;
         ended.retain(|it| it.request.line == line && it.result.is_some());
+        // However many campaigns have followed on other lines, a file's last verdict stands.
+        for pair in store.scan::<u64>(&key::latest(self.repo, &line, "")) {
+            let id = pair?.1;
+            if ended.iter().all(|it| it.id != id) {
+                ended.push(store.campaign(id)?);
+            }
+        }
         // A file that was only mistyped has no plan, and must not keep the badge undecided for ever.
         let planned = ended.iter().enumerate().filter(|(age, it)| *age == 0 || it.plan.is_some());
         let mut wanted: BTreeSet<_> = match is_listed || ended.is_empty() {
             true => self.settings.campaigns.iter().map(|it| file_name(it)).collect(),
             false => planned.map(|(_, it)| it.request.file()).collect(),
         };
-        let (mut verdicts, mut objections) = (Vec::new(), Vec::new());
+        let (mut verdicts, mut objections, mut files) = (Vec::new(), Vec::new(), Vec::new());
         let mut is_latest = true;
         for campaign in ended {
             let Some(result) = &campaign.result else { continue };
             let objection = if wanted.remove(&campaign.request.file()) {
                 verdicts.push(result.verdict);
+                files.push((campaign.request.file(), campaign.id, result.verdict));
                 self.objection(&campaign).await?
             } else if is_latest {
                 self.block_on(&campaign).await?
@@ -232,7 +240,7 @@ impl<'a> Evaluator<'a> {
             () if !wanted.is_empty() => "untested",
             () => "ship",
         };
-        Ok(Branch { name, verdict, objections, missing: wanted })
+        Ok(Branch { name, verdict, files, objections, missing: wanted })
     }
 
     /// Verifies several bundles at a time, ahead of the questions about them.
@@ -256,6 +264,8 @@ impl<'a> Evaluator<'a> {
 pub struct Branch {
     name: String,
     pub verdict: &'static str,
+    /// Each campaign file that counts, with its latest campaign and that one's own verdict.
+    files: Vec<(String, u64, Verdict)>,
     /// The evidence that makes the verdict worse than the campaigns' own verdicts.
     objections: Vec<Evidence>,
     /// The campaign files that have no result on it.

@@ -25,8 +25,10 @@ pub struct Nearby {
     pub broke: Option<usize>,
     /// No try fired all the steps that once did.
     pub stale: bool,
-    /// Some try fired them, and was conclusive.
+    /// Some try fired them and was conclusive, and none ran away.
     pub conclusive: bool,
+    /// Why the first try that ran away had to be ended.
+    pub runaway: Option<String>,
     /// The binaries are those that broke, so the bug is still there whatever the tries show.
     pub unfixed: bool,
     /// The file was recorded on an earlier version of the simulated machine.
@@ -58,11 +60,13 @@ pub fn look_nearby(
     let other_break = runs.iter().position(|facts| facts.breaks().next().is_some());
     let broke = found.map(|(at, _)| at + 1).or(other_break);
     let standing = ReplayStatus::of(&file.campaign, all.iter().zip(&runs));
+    let runaway = runs.iter().find(|it| it.is_runaway()).and_then(|it| it.inconclusive.clone());
     let nearby = Nearby {
         tries: runs.len(),
         broke: broke.map(|at| at + 1),
         stale: broke.is_none() && standing == ReplayStatus::Stale,
-        conclusive: standing.doubt().is_none(),
+        conclusive: standing.doubt().is_none() && runaway.is_none(),
+        runaway,
         unfixed,
         outdated: file.expected.as_ref().is_some_and(Expected::is_outdated),
     };
@@ -81,7 +85,10 @@ impl Nearby {
                 vec![format!("stale: the recorded steps fired in none of {tries}; aim them anew")]
             }
             None if self.conclusive => vec![format!("none of {tries} broke")],
-            None => vec![format!("none of {tries} broke, but none was conclusive")],
+            None => vec![match &self.runaway {
+                Some(why) => format!("none of {tries} broke, but one had to be ended: {why}"),
+                None => format!("none of {tries} broke, but none was conclusive"),
+            }],
         };
         let outdated =
             "it was recorded by an earlier faultgate, whose simulated machine ran otherwise";

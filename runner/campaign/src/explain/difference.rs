@@ -24,6 +24,8 @@ struct Neighbour {
     scenario: Scenario,
     change: String,
     parts_at: VirtualTime,
+    /// The step that still has to fire, numbered from 1.
+    needs: Option<usize>,
 }
 
 impl Subject<'_> {
@@ -49,12 +51,14 @@ impl Subject<'_> {
                 scenario,
                 change: format!("step {} comes {delay} later", index + 1),
                 parts_at: at,
+                needs: Some(index + 1),
             }
         });
         let reseeded = (0..OTHER_SEEDS).filter(|_| at > self.booted()).map(|number| Neighbour {
             scenario: self.reseeded(at, number),
             change: format!("the seed differs from step {} on", index + 1),
             parts_at: at,
+            needs: Some(index + 1),
         });
         Some(delayed.chain(reseeded).collect())
     }
@@ -133,6 +137,7 @@ pub fn find(subject: &Subject, curve: &Curve) -> Result<(Option<Difference>, u32
         scenario,
         change: "the seed differs from there on, and no further step comes".into(),
         parts_at: curve.instants[jump].at,
+        needs: None,
     }));
     let (runner, mut tried) = (subject.runner, 0);
     while !all.is_empty() {
@@ -142,7 +147,9 @@ pub fn find(subject: &Subject, curve: &Curve) -> Result<(Option<Difference>, u32
         for (near, run) in batch.into_iter().zip(Job::run_together(jobs)) {
             let run = run?;
             tried += 1;
-            if let Some(details) = run.details.filter(|_| subject.passes(&run.facts)) {
+            let has_fired = |step| run.facts.fired.iter().any(|it| it.step == step);
+            let is_near = subject.passes(&run.facts) && near.needs.is_none_or(has_fired);
+            if let Some(details) = run.details.filter(|_| is_near) {
                 return Ok((Some(compare(subject, &details, near, curve.step)), tried));
             }
         }

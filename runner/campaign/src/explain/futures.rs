@@ -4,6 +4,8 @@
 //! that has not been applied yet. The instants are bisected towards where the share of futures that
 //! break rises most.
 
+use std::collections::BTreeSet;
+
 use faultgate_corpus::VirtualTime;
 use faultgate_corpus::explanation::Futures;
 use faultgate_corpus::scenario::{Branch, Scenario, Trigger};
@@ -28,6 +30,8 @@ pub struct Curve {
     pub jump: Option<usize>,
     /// The index of the last step that was applied or fired within the jump.
     pub step: Option<usize>,
+    /// The indexes of the other steps within it.
+    pub rivals: BTreeSet<usize>,
     /// A future from just before the jump that did not break.
     pub passing: Option<Scenario>,
     pub spent: u32,
@@ -121,7 +125,7 @@ fn next_instant(
 
 pub fn measure(subject: &Subject, budget: u32) -> Result<Curve, Abort> {
     let (runner, runs) = (subject.runner, (budget / INSTANTS).clamp(3, 32));
-    let (snapshots, landmarks) =
+    let (snapshots, mut landmarks) =
         (Snapshots::new(runner.campaign, runner.cold), subject.landmarks());
     let end = Futures {
         at: subject.facts.virtual_time,
@@ -134,25 +138,36 @@ pub fn measure(subject: &Subject, budget: u32) -> Result<Curve, Abort> {
     while let Some((at, label)) = next.filter(|_| spent + runs <= budget) {
         let futures = Vec::from_iter((0..runs).map(|number| subject.future(at, number)));
         let jobs = futures.iter().map(|it| Job::new(runner.campaign, it, runner.image)).collect();
-        let mut broke = 0;
+        let (mut broke, mut decided) = (0, 0);
         for (future, run) in
             futures.into_iter().zip(Job::run_from(Some(&snapshots), runner.jobs, jobs))
         {
             let facts = run?.facts;
             broke += u32::from(subject.signature.shows_in(&facts));
+            decided += u32::from(facts.breaks().next().is_some() || subject.passes(&facts));
             passing.extend(subject.passes(&facts).then_some((at, future)));
         }
         spent += runs;
-        instants
-            .insert(instants.partition_point(|it| it.at < at), Futures { at, label, runs, broke });
-        next = next_instant(&instants, &landmarks, subject.booted());
+        // An inconclusive future says nothing, and an instant with no other is passed over.
+        landmarks.retain(|it| it.0 != at);
+        if decided > 0 {
+            let place = instants.partition_point(|it| it.at < at);
+            instants.insert(place, Futures { at, label, runs: decided, broke });
+        }
+        next = match instants.len() {
+            1 => landmarks.first().cloned(),
+            _ => next_instant(&instants, &landmarks, subject.booted()).filter(|it| it.0 != at),
+        };
     }
     let rises = instants.windows(2).map(rise).enumerate().filter(|(_, rise)| *rise > 0.0);
     let jump =
         rises.reduce(|best, it| if it.1 > best.1 { it } else { best }).map(|(index, _)| index);
     let within = jump
         .map_or(VirtualTime::ZERO..VirtualTime::ZERO, |it| instants[it].at..instants[it + 1].at);
-    let step = subject.moments().into_iter().rfind(|(at, _)| within.contains(at)).map(|it| it.1);
+    let inside = subject.moments().into_iter().filter(|(at, _)| within.contains(at));
+    let inside = Vec::from_iter(inside.map(|it| it.1));
+    let step = inside.last().copied();
+    let rivals = inside.into_iter().filter(|it| Some(*it) != step).collect();
     let passing = passing.into_iter().find(|(at, _)| *at == within.start).map(|it| it.1);
-    Ok(Curve { instants, jump, step, passing, spent })
+    Ok(Curve { instants, jump, step, rivals, passing, spent })
 }

@@ -56,6 +56,7 @@ pub fn explain(
         detail,
         scenarios: 1 + curve.spent + tried,
         step: curve.step.map(|index| (index + 1, scenario.steps[index].sentence())),
+        rivals: curve.rivals.iter().map(|index| index + 1).collect(),
         jump: curve.jump,
         instants: curve.instants,
         difference,

@@ -7,6 +7,7 @@
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::record::{Facts, Slot};
 use faultgate_corpus::scenario::Scenario;
+use faultgate_policies::Group;
 
 use super::{CampaignRunner, Note};
 use crate::artifacts::Cause;
@@ -34,13 +35,17 @@ fn has_needs(
 }
 
 impl CampaignRunner<'_> {
-    fn can_investigate(&self, result: &CampaignResult) -> bool {
-        self.inputs.shrink >= LEAST_BUDGET && result.halt.is_none()
+    /// The findings, with the waived and inherited ones last so that they crowd out no new one.
+    fn worth_a_look<'r>(&self, result: &'r CampaignResult) -> Vec<&'r Group> {
+        let has_budget = self.inputs.shrink >= LEAST_BUDGET && result.halt.is_none();
+        let mut all = Vec::from_iter(result.decision.findings.iter().filter(|_| has_budget));
+        all.sort_by_key(|group| self.inputs.policy.pardons(group));
+        all
     }
 
     pub(super) fn find_causes(&self, result: &mut CampaignResult, note: Note) {
         let (campaign, mut causes, mut tries) = (self.inputs.campaign, Vec::new(), 0);
-        for group in result.decision.findings.iter().filter(|_| self.can_investigate(result)) {
+        for group in self.worth_a_look(result) {
             let shrunk = result.artifacts.reduction(group).filter(|(_, it)| it.spent > 0);
             let Some((_, first)) = shrunk else { continue };
             let has =
@@ -55,6 +60,11 @@ impl CampaignRunner<'_> {
                     reduce(self.inputs.head(), result.run_of(slot), &signature, self.inputs.shrink);
                 let Some(reduced) = reduced.ok().filter(|it| self.is_finding(it)) else { continue };
                 let count = 1 + left.extract_if(.., |slot| has(slot, &reduced)).count() as u32;
+                // The first may only have kept more than it needs.
+                if !first.finished && has_needs(campaign, (&first.scenario, &first.facts), &reduced)
+                {
+                    continue;
+                }
                 causes.push(Cause { slot, reduced, count });
             }
         }
@@ -64,7 +74,7 @@ impl CampaignRunner<'_> {
     /// Explains the first findings that the shrunk scenario of no earlier one shows too.
     pub(super) fn explain_findings(&self, result: &mut CampaignResult, note: Note) {
         let (mut explained, mut explanations) = (Vec::<&Facts>::new(), Vec::new());
-        for group in result.decision.findings.iter().filter(|_| self.can_investigate(result)) {
+        for group in self.worth_a_look(result) {
             let (signature, Some((_, reduced))) =
                 (group.signature(), result.artifacts.reduction(group))
             else {

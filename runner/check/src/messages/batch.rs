@@ -39,6 +39,9 @@ pub fn split<'a>(
 /// been read, any later `consume` has to show the others. Returns why the reads could not have shown
 /// that, if they could not.
 pub fn check_atomic(batches: &[Batch], logs: &[Log], breaks: &mut Breaks) -> Option<String> {
+    if batches.is_empty() {
+        return None;
+    }
     let mut doubt = None;
     let shown = FxHashMap::from_iter(
         logs.iter().map(|log| (log.key, (log.first_readers(), log.last_consume()))),

@@ -59,6 +59,11 @@ fn clients_and_nodes_have_to_serve_after_the_heal() {
     // A stale connection, a node that is not the leader, and compares that were false.
     assert_eq!(doubt(run(&failing(0, "write", 3))), "");
     assert_eq!(doubt(pinned(&(failing(2, "write", 9) + one))), "");
+    // Three clients each learn from one refused write that n3 has stopped leading.
+    let learns = |process| format!("{process} did read 2;") + &failing(process, "write", 1);
+    let mut moved = run(&(two.to_owned() + &String::from_iter((2..5).map(learns))));
+    moved.history.iter_mut().for_each(|it| it.node = Some(NodeId(it.process.min(2) as u8)));
+    assert_eq!(doubt(moved), "");
     assert_eq!(doubt(run(&"0 invoke cas [1,2]; 0 fail cas;".repeat(9))), "");
 }
 

@@ -53,6 +53,9 @@ fn a_duplicate_follows_the_first_answer_which_the_client_never_sees() {
     let last = CREATED.replace("1.1", "1.0");
     send(link, End::Dialer, POST, TWICE);
     assert_eq!(send(link, End::Listener, &last, PASS), [&last, ""]);
+    send(link, End::Dialer, POST, PASS);
+    let promises = Vec::from_iter(link.seen[End::Dialer].iter().map(|it| it.promise));
+    assert!(promises[1] < promises[2] && promises[2] == DeliveryGuarantee::AtMostOnce);
 }
 
 #[test]

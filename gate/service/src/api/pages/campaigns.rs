@@ -92,10 +92,11 @@ pub async fn show(page: &PageRequest) -> Result<Response> {
     let reused = reused.map(|id| gate.store.campaign(id)).transpose()?;
     let reused_commit = reused.as_ref().and_then(Campaign::commit);
     let audit = audit_values(gate, &campaign.repository)?;
-    let bundle = format!("{}/{}", gate.links(&campaign), paths::BUNDLE);
+    let [bundle, binaries] =
+        [paths::BUNDLE, paths::BINARIES].map(|name| format!("{}/{name}", gate.links(&campaign)));
     Ok(page.render(
         "campaign",
-        context! { links, whole_p, reused_commit, audit, bundle, campaign => shown },
+        context! { links, whole_p, reused_commit, audit, bundle, binaries, campaign => shown },
     ))
 }
 

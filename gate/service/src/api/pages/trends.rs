@@ -1,6 +1,6 @@
 //! The page of a line's trends: its figures and verdicts over time, and its findings' repairs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::response::Response;
 use faultgate_policies::Policy;
@@ -59,7 +59,15 @@ struct Point<'a> {
 
 /// Only campaigns with the same file, policy and options can be compared.
 fn kind(Campaign { request, .. }: &Campaign) -> String {
-    let options: String = request.arguments.iter().map(|it| format!(" {it}")).collect();
+    // A schedule gives each of its campaigns another seed.
+    let (mut words, mut options) = (request.arguments.iter(), String::new());
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "--seed" => _ = words.next(),
+            _ if word.starts_with("--seed=") => {}
+            _ => options += &format!(" {word}"),
+        }
+    }
     format!("{}{options}, under {}", request.file(), file_name(&request.policy))
 }
 
@@ -111,10 +119,11 @@ async fn repairs(page: &PageRequest, points: &[Point<'_>]) -> Vec<Value> {
 pub async fn trends(page: &PageRequest) -> Result<Response> {
     let (gate, repo, mut all) = (&page.call.gate, page.call.repo()?, recent(page)?);
     let has_evidence = |it: &&Campaign| it.result.as_ref().is_some_and(|it| it.entry.is_some());
-    let names =
-        BTreeSet::from_iter(all.iter().filter(has_evidence).map(|it| it.request.line.clone()));
-    let (pulls, lines): (Vec<_>, Vec<_>) =
-        names.into_iter().partition(|it| it.starts_with("pull/"));
+    let ended = all.iter().filter(|it| it.state.is_over());
+    let latest = BTreeMap::from_iter(ended.map(|it| (it.request.line.clone(), it.id)));
+    let (mut pulls, lines): (Vec<_>, Vec<_>) =
+        latest.keys().cloned().partition(|it| it.starts_with("pull/"));
+    pulls.sort_by_key(|it| latest[it]);
     let gated = gate.config.settings(&repo).branches.iter().map(|name| format!("branch/{name}"));
     let first = gated.into_iter().find(|it| lines.contains(it));
     let line =
@@ -144,6 +153,7 @@ pub async fn trends(page: &PageRequest) -> Result<Response> {
         context! { name, charts => charts(&Vec::from_iter(own)) }
     };
     let groups = Vec::from_iter(kinds.iter().take(MOST_NAMES).map(group));
+    let older = kinds.len() - groups.len();
     let is_pull = line.as_ref().is_some_and(|it| it.starts_with("pull/"));
     let repairs = if is_pull { Vec::new() } else { repairs(page, &points).await };
     let without = Vec::from_iter(
@@ -153,6 +163,6 @@ pub async fn trends(page: &PageRequest) -> Result<Response> {
         [lines, pulls].map(|all| Vec::from_iter(all.into_iter().map(|it| (query_value(&it), it))));
     Ok(page.render(
         "trends",
-        context! { tab => "/trends", lines, pulls, line, is_pull, groups, without, repairs },
+        context! { tab => "/trends", lines, pulls, line, is_pull, groups, older, without, repairs },
     ))
 }

@@ -3,6 +3,8 @@
 mod checkout;
 
 use std::fs;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use faultgate_config::{Loaded, Overrides};
@@ -64,7 +66,7 @@ fn submit(args: &Args) -> Result<Answer, CliError> {
     bundle::check_destination(&args.out)?;
     let scratch = tempfile::tempdir().map_err(CliError::undecided)?;
     let place = |name: &str| scratch.path().join(name);
-    let (id, outcome) = block_on(send(args, scratch.path()))?;
+    let (id, outcome, reuse) = block_on(send(args, scratch.path()))?;
     if let Some(why) = &outcome.error {
         return Err(CliError::undecided(format!("campaign {id}: {why}")));
     }
@@ -72,8 +74,13 @@ fn submit(args: &Args) -> Result<Answer, CliError> {
     bundle::unpack(&place(paths::BUNDLE), &args.out)?;
     if let Some(dir) = &args.reports {
         paths::REPORTS.into_iter().try_for_each(|name| copy_file(&place(name), &dir.join(name)))?;
+        if let Some(reuse) = &reuse {
+            let (path, note) = (dir.join(paths::SUMMARY), format!("\nNote: {reuse}.\n"));
+            let file = File::options().append(true).open(path);
+            file.and_then(|mut it| it.write_all(note.as_bytes())).map_err(CliError::undecided)?;
+        }
     }
-    let mut lines = Vec::new();
+    let mut lines = Vec::from_iter(reuse);
     for it in &outcome.findings {
         lines.push(format!("{}: {}: {}", it.label.to_lowercase(), it.invariant, it.sentence));
         lines.extend(it.pardon.iter().chain([&it.replay]).map(|text| format!("  {text}")));
@@ -87,7 +94,8 @@ fn submit(args: &Args) -> Result<Answer, CliError> {
 }
 
 /// Uploads what the campaign needs, waits for it, and leaves its files in `scratch`.
-async fn send(args: &Args, scratch: &Path) -> Result<(u64, Outcome), CliError> {
+/// The text says whose evidence it reuses, if it does.
+async fn send(args: &Args, scratch: &Path) -> Result<(u64, Outcome, Option<String>), CliError> {
     let (client, mut digests) = (args.server.client()?, [None; 4]);
     let policy = match &args.policy {
         Some(policy) => policy.clone(),
@@ -114,7 +122,17 @@ async fn send(args: &Args, scratch: &Path) -> Result<(u64, Outcome), CliError> {
         base_bin,
         ..Request::default()
     };
-    Ok(submit::submit(&client, &args.repository, &request, scratch).await?)
+    let (id, outcome) = submit::submit(&client, &args.repository, &request, scratch).await?;
+    let Some(earlier) = outcome.reuses else { return Ok((id, outcome, None)) };
+    let on = |commit: Option<String>| {
+        commit.map(|it| format!(" on the commit {it}")).unwrap_or_default()
+    };
+    let then = on(submit::commit_of(&client, &args.repository, earlier).await?);
+    let reuse = format!(
+        "the inputs{} have not changed, so this is the evidence of campaign {earlier}{then}",
+        on(request.commit)
+    );
+    Ok((id, outcome, Some(reuse)))
 }
 
 /// The archives of the head's rules, the base's rules, the head's binaries and the base's binaries.
