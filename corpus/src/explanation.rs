@@ -5,13 +5,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::VirtualTime;
 use crate::entry::Signature;
+use crate::history::Event;
 use crate::inspection::Crash;
+use crate::lanes::Span;
 
 /// An `Explanation` is what further runs have shown about one break.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Explanation {
     pub signature: Signature,
     pub detail: String,
+    /// The first of the history's lines that the break cites.
+    pub events: Vec<Event>,
+    /// The steps that fired.
+    pub faults: Vec<Span>,
     /// How many scenarios ran for it.
     pub scenarios: u32,
     /// In the order of their times. The last is the end of the run itself.
@@ -53,6 +59,9 @@ pub struct Difference {
     pub parts_at: VirtualTime,
     /// What the step's node got done in the passing run before the later step hit it.
     pub got_done: Vec<Occurrence>,
+    /// What that node did in its first second after the step in the run that broke, and not in that
+    /// second of the run that passes.
+    pub recovery: Vec<Occurrence>,
     /// The first occurrences of sorts that the other run does not have after the parting.
     pub only_failing: Vec<Occurrence>,
     pub only_passing: Vec<Occurrence>,

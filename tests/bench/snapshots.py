@@ -3,10 +3,12 @@
 
 Each run has one core. The part `drawn` has only scenarios of the estimate phase, four to a boot. The part `search` has
 only a search, and `shrink` shrinks a failure from the target's suite. The part `native` needs root. It runs the same
-cluster and clients once on the real kernel, with no fault.
+cluster and clients once on the real kernel, with no fault. The part `memory` compares the peaks of a search with two
+jobs and of one that is ten times as long.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -16,28 +18,32 @@ import sys
 import time
 from pathlib import Path
 
-from common import SAFE, Json, report, shard_records
+from common import SAFE, Json, children, report, shard_records
 
 TARGETS = ["etcd", "zookeeper", "nats", "redis-sentinel", "ipfs", "postgres", "galera", "mysql", "kafka", "hdfs", "hbase"]
 SHARDS = 100
-PARTS = ["drawn", "search", "shrink", "native"]
+PARTS = ["drawn", "search", "shrink", "native", "memory"]
 HERE = Path(__file__).resolve().parent
 FAILURES = {"etcd": "one-member-loses-a-write", "zookeeper": "first-snapshot-lost", "nats": "lost-message", "redis-sentinel": "everysec"}
 
 
+def fresh_run(args: argparse.Namespace, target: str, options: list[str]) -> list[str]:
+    """Removes what the last run left, and returns the command for another."""
+    for old in ["out", "corpus"]:
+        shutil.rmtree(args.folder / old, ignore_errors=True)
+    shared = ["--policy=pull-request", "--seed", str(args.seed), "--cover=0", "--corpus=corpus", "--out=out"]
+    return [str(args.faultgate), "run", target, *shared, *SAFE.get(target, []), *options]
+
+
 def measure(args: argparse.Namespace, target: str, options: list[str]) -> tuple[dict[str, Json], float]:
-    out = args.folder / "out"
-    for old in [out, args.folder / "corpus"]:
-        shutil.rmtree(old, ignore_errors=True)
-    shared = ["--policy=pull-request", "--seed", str(args.seed), "--cover=0", "--jobs=1", "--corpus=corpus", "--out=out"]
-    command = [args.faultgate, "run", target, *shared, *SAFE.get(target, []), *options]
+    command = fresh_run(args, target, ["--jobs=1", *options])
     started = time.monotonic()
     done = subprocess.run(command, cwd=args.folder, capture_output=True, text=True, check=False)
     took = time.monotonic() - started
     for line in done.stderr.splitlines():
         if "snapshots" in line or done.returncode > 1:
             print(f"  {line}")
-    return shard_records(out), took
+    return shard_records(args.folder / "out"), took
 
 
 def shrink(args: argparse.Namespace, target: str) -> bool:
@@ -67,9 +73,37 @@ def native(args: argparse.Namespace, target: str) -> bool:
     return report(ran["acknowledged"] > 0, f"{target}, native: {ran['wall']:.1f} s a scenario, with {ran['cpu']:.2f} s of CPU")
 
 
+def resident(pid: int) -> int:
+    """The kilobytes of a process and all below it. A shared page counts once."""
+    own = 0
+    with contextlib.suppress(OSError):
+        own = sum(map(int, re.findall(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE)))
+    return own + sum(map(resident, children(pid)))
+
+
+def memory(args: argparse.Namespace, target: str) -> bool:
+    def in_files() -> int:
+        """The nodes' disks are files in memory."""
+        return int(re.findall(r"Shmem: +(\d+)", Path("/proc/meminfo").read_text())[0])
+
+    def peak(scenarios: int) -> float:
+        command = fresh_run(args, target, ["--jobs=2", f"--search={scenarios}", "--estimate=0", f"--shard=1/{SHARDS}"])
+        most, before = 0, in_files()
+        with subprocess.Popen(command, cwd=args.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+            while run.poll() is None:
+                most = max(most, resident(run.pid) + in_files() - before)
+                time.sleep(1)
+        if len(shard_records(args.folder / "out")) < scenarios:
+            sys.exit(f"{target}: the search ended early, with status {run.returncode}")
+        return most / 1024
+
+    few, many = peak(args.scenarios // 10), peak(args.scenarios)
+    return report(many < 7 * 1024, f"{target}, memory: {many:.0f} MiB, against {few:.0f} MiB for a tenth of the scenarios")
+
+
 def compare(args: argparse.Namespace, target: str, part: str) -> bool:
-    if part == "native":
-        return native(args, target)
+    if part in ("native", "memory"):
+        return (native if part == "native" else memory)(args, target)
     if part == "shrink":
         return target not in FAILURES or shrink(args, target)
     # The first of many shards gets the search. The last has only drawn scenarios, and none of the long controls.

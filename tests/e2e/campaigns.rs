@@ -33,7 +33,9 @@ fn the_sound_system_ships_under_every_kind_of_fault() {
     let records = records(&project);
     let fired = records.iter().flat_map(|record| record["facts"]["fired"].as_array().unwrap());
     let kinds: BTreeSet<_> = fired.map(|fired| fired["kind"].as_str().unwrap()).collect();
-    let declared = FaultKind::ALL.iter().filter(|kind| kind.family() < Family::Message);
+    let declared = FaultKind::ALL
+        .iter()
+        .filter(|kind| kind.family() < Family::Message && !kind.is_outside_model());
     assert_eq!(kinds.len(), declared.count(), "{kinds:?}");
 }
 

@@ -7,7 +7,9 @@ use crate::systems::{KV, Project, losing};
 
 #[test]
 fn explain_names_the_step_and_the_file_that_lost_a_write() {
-    let project = Project::with_programs(KV);
+    let script = "echo \"<marquee>\" | tee \"<marquee>\"; exec kv \"$@\"";
+    let start = format!("mounts = ['/usr']\nstart = ['sh', '-c', '{script}', 'sh',");
+    let project = Project::with_programs(&KV.replace("start = [\"kv\",", &start));
     let ran =
         project.run("--seed 1 --set sync=false --profile blackouts --fail-fast").exits(1).json();
     let finding = losing(&ran["findings"]);
@@ -20,6 +22,7 @@ fn explain_names_the_step_and_the_file_that_lost_a_write() {
     );
     let why = project.faultgate("explain two.toml --json --out why.html").exits(0).json();
     assert_eq!(why["step"][0], 2, "{why:#}");
+    assert!(why["faults"][0]["nodes"][0] == "n3" && why["events"][0]["at"].is_string(), "{why:#}");
     let jump = why["jump"].as_u64().unwrap() as usize;
     assert_eq!(why["instants"][jump]["broke"], 0);
     assert!(why["scenarios"].as_u64() <= Some(40) && why["difference"].is_object(), "{why:#}");
@@ -39,6 +42,7 @@ fn explain_names_the_step_and_the_file_that_lost_a_write() {
     let browser = Browser::start();
     browser.open(&format!("file://{}", project.path("why.html").display()));
     browser.shows(".explanation", "The break is decided at step 2");
+    browser.shows(".explanation", "/data/<marquee>");
     browser.inspect("explanation");
     browser.open(&format!("file://{}", project.path("faultgate-out/report.html").display()));
     browser.shows("#break-1 .explanation", "LOST: /data/log");

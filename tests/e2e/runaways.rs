@@ -32,3 +32,19 @@ fn a_runaway_is_saved_and_replays_and_hides_no_finding() {
         project.run(&format!("{options} --set bug=stale-read")).exits(1);
     }
 }
+
+#[test]
+fn a_fix_that_sometimes_runs_away_does_not_pass_the_replay() {
+    let script = "if [ -e ran ] && [ -e /app/wild ] && [ $(od -An -N1 -tu1 /dev/urandom) -lt 64 ]; \
+                  then head -c 16M /dev/zero >big; fi; touch ran; exec kv \"$@\"";
+    let start = format!("mounts = ['/usr']\nstart = ['sh', '-c', '{script}', 'sh',");
+    let project = Project::with_programs(&KV.replace("start = [\"kv\",", &start));
+    let options = "--seed 1 --profile crashes --set bug=stale-read --fail-fast --shrink 0";
+    let ran = project.run(options).exits(1).json();
+    let found = project.path(ran["findings"][0]["scenario"].as_str().unwrap());
+    let fixed = std::fs::read_to_string(found).unwrap().replace("\"stale-read\"", "\"none\"");
+    std::fs::write(project.path("fixed.toml"), fixed.replace("[ -e /app/wild ] && ", "")).unwrap();
+    let nearby =
+        &project.faultgate("replay fixed.toml --json --tries 12").exits(3).json()["nearby"];
+    assert!(nearby["conclusive"] == false && nearby["runaway"].is_string(), "{nearby}");
+}

@@ -3,6 +3,7 @@
 use faultgate_corpus::VirtualTime;
 use faultgate_corpus::explanation::{Difference, Explanation, Futures, Occurrence};
 use faultgate_corpus::inspection::{Crash, UnsyncedChange};
+use faultgate_corpus::lanes::Span;
 use minijinja::{Value, context};
 use serde::Serialize;
 
@@ -53,6 +54,21 @@ pub fn jump_sentence(Explanation { instants, jump, step, rivals, .. }: &Explanat
     }
 }
 
+/// The faults as they fell, and the operations that show the break.
+fn facts(Explanation { faults, events, .. }: &Explanation) -> Vec<List> {
+    let faults = faults.iter().map(|Span { step, action, nodes, from, to }| {
+        let nodes = Vec::from_iter(nodes.iter().map(ToString::to_string)).join(", ");
+        format!("{} step {step}: {action} on {nodes}, until {}", time(*from), time(*to))
+    });
+    let events = events.iter().map(|it| format!("{} {it}", time(it.at.unwrap_or_default())));
+    let mut lists = vec![
+        List { title: "The steps that fired".into(), lines: faults.collect() },
+        List { title: "The operations that show the break".into(), lines: events.collect() },
+    ];
+    lists.retain(|list| !list.lines.is_empty());
+    lists
+}
+
 fn futures(instants: &[Futures]) -> List {
     let line =
         |it: &Futures| format!("{} {} {}", time(it.at), odds(it), it.label).trim_end().into();
@@ -70,6 +86,7 @@ fn difference(it: &Difference) -> Vec<List> {
     };
     let mut lists = vec![
         list("In the run that passes, the node first got this done", &it.got_done),
+        list("Only in the run that breaks, in the node's first second back", &it.recovery),
         list("Only in the run that breaks", &it.only_failing),
         list("Only in the run that passes", &it.only_passing),
     ];
@@ -110,7 +127,11 @@ fn crash(Crash { at, node, step, action, last_calls, unsynced, unlisted }: &Cras
 fn parts(it: &Explanation) -> [(&'static str, String, Vec<List>); 3] {
     let no_crash = if it.crashes.is_empty() { "No step crashed a node." } else { "" };
     [
-        ("When it became inevitable", jump_sentence(it), vec![futures(&it.instants)]),
+        (
+            "When it became inevitable",
+            jump_sentence(it),
+            [facts(it), vec![futures(&it.instants)]].into_iter().flatten().collect(),
+        ),
         (
             "What differs",
             difference_sentence(it.difference.as_ref()),

@@ -89,7 +89,10 @@ fn the_estimate_phase_draws_the_whole_profile_evenly() {
     let steps: Vec<_> = steps.filter(|step| !matches!(step.when, Trigger::Boot { .. })).collect();
     assert!((13_600..15_000).contains(&steps.len()), "{}", steps.len());
     for kind in campaign().fault_kinds() {
-        let siblings = FaultKind::ALL.iter().filter(|k| k.family() == kind.family()).count();
+        let siblings = FaultKind::ALL
+            .iter()
+            .filter(|k| k.family() == kind.family() && !k.is_outside_model())
+            .count();
         let drawn = steps.iter().filter(|step| step.fault.kind() == kind).count();
         let share = (drawn * 4 * siblings) as f64 / steps.len() as f64;
         assert!((0.85..1.15).contains(&share), "{kind} has {share} of its share");

@@ -155,7 +155,7 @@ fn one_check_gathers_campaigns_reuses_evidence_and_runs_again_when_asked() {
     let run = site
         .hub
         .concludes(&commit, 1, "failure")
-        .says("this is the signed evidence of campaign 1.");
+        .says(&format!("this is the signed evidence of campaign 1, which ran on {main}."));
     assert!(run.says("linearizable broke").0["annotations"][0]["path"] == "other.toml");
     site.hub.steer("set", json!({ "lose": true }));
     site.click("rerequested", &commit, "maintainer");

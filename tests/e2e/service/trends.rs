@@ -12,13 +12,13 @@ const CRASHES: &str = "--with=--profile=crashes";
 fn each_line_shows_its_own_verdicts_and_repairs() {
     let world = kv();
     // The configuration does not list the repository, and the file has not the usual name.
-    world.push("main", "mv faultgate.toml kv.toml");
+    world.push("main", "mv faultgate.toml '<marquee>.toml'");
     let (gate, browser) = (Gate::start(&world, ""), Browser::start());
     let run = |line: &str, more: &str, code| {
-        submit(&world, &gate, &format!("kv.toml --line {line} {more}")).exits(code);
+        submit(&world, &gate, &format!("<marquee>.toml --line {line} {more}")).exits(code);
     };
     let switch = |bug| {
-        world.push("main", &with_bug(bug).replace("faultgate.toml", "kv.toml"));
+        world.push("main", &with_bug(bug).replace("faultgate.toml", "'<marquee>.toml'"));
         world.shell("git -C origin rev-parse HEAD").stdout[..12].to_owned()
     };
     let open = |path: &str| browser.open(&format!("{}/repos/team/system{path}", gate.url));
@@ -48,7 +48,8 @@ fn each_line_shows_its_own_verdicts_and_repairs() {
     browser.keys("[name=token]", &format!("{}{ENTER}", gate.admin));
     browser.shows("#line", "pull/1");
     assert_eq!(badge(), "untested");
-    run("branch/main", CRASHES, 0);
+    // A schedule chooses its seeds too. They make no series of their own.
+    run("branch/main", &format!("{CRASHES} --with=--seed=7"), 0);
     assert_eq!(badge(), "ship");
     run("branch/dev", CRASHES, 0);
     let bad = switch("stale-read");
@@ -59,15 +60,17 @@ fn each_line_shows_its_own_verdicts_and_repairs() {
     browser.shows(".repairs", "None is repaired yet");
 
     switch("none");
-    // As a schedule does. The seed makes no series of its own.
-    run("branch/main", &format!("{CRASHES} --with=--seed=7"), 0);
+    run("branch/main", CRASHES, 0);
     run("branch/main", &format!("{CRASHES} --with=--estimate=1"), 3);
     switch("stale-read");
     run("pull/2", CRASHES, 1);
     gate.ok("POST ~/campaigns", json!({ "campaign": "absent.toml", "line": "branch/dev" }));
     assert_eq!(gate.reaches(8, "done")["result"]["entry"], Value::Null);
     assert_eq!(badge(), "undecided");
-    browser.shows("#state table", "kv.toml --shrink=0 --profile=crashes --estimate=1\tpolicy.toml");
+    browser.shows(
+        "#state table",
+        "<marquee>.toml --shrink=0 --profile=crashes --estimate=1\tpolicy.toml",
+    );
 
     open("/trends");
     assert_eq!(all(".trend h2", "innerText").as_array().unwrap().len(), 2);
@@ -88,6 +91,8 @@ fn each_line_shows_its_own_verdicts_and_repairs() {
     );
     assert!(!all(".repairs", "innerText").to_string().contains("open for"));
     browser.inspect("trends");
+    open("");
+    browser.inspect("mixed-repository");
     open("/trends?line=branch/dev");
     assert_eq!(marks(), json!(["campaign 3: ship"]));
     browser.shows(".repairs", "no finding");
@@ -103,4 +108,10 @@ fn each_line_shows_its_own_verdicts_and_repairs() {
     browser.shows("#without", "#9");
     let tabs = json!(["branch/dev", "branch/main", "pull/1", "pull/2", "pull/10"]);
     assert_eq!(all("nav[aria-label=Lines] a", "innerText"), tabs);
+
+    // A campaign that cannot decide does not hide the block before it.
+    run("branch/main", CRASHES, 1);
+    switch("none");
+    run("branch/main", &format!("{CRASHES} --with=--estimate=1"), 3);
+    assert_eq!(badge(), "block");
 }

@@ -220,7 +220,10 @@ impl<'a> Evaluator<'a> {
             let objection = if wanted.remove(&campaign.request.file()) {
                 verdicts.push(result.verdict);
                 files.push((campaign.request.file(), campaign.id, result.verdict));
-                self.objection(&campaign).await?
+                match result.verdict {
+                    Verdict::Undecided => self.block_on(&campaign).await?,
+                    _ => self.objection(&campaign).await?,
+                }
             } else if is_latest {
                 self.block_on(&campaign).await?
             } else {

@@ -1,23 +1,26 @@
 //! Finds the nearest run that passes, and lists where it parts from the one that broke.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use faultgate_corpus::explanation::{Difference, Occurrence};
 use faultgate_corpus::feedback::template;
+use faultgate_corpus::lanes::Span;
 use faultgate_corpus::record::{Details, Facts};
 use faultgate_corpus::scenario::{Scenario, Target, Trigger};
 use faultgate_corpus::{VirtualTime, shorten};
 use faultgate_scenario::Job;
 use faultgate_sim::Abort;
 
-use super::futures::Curve;
+use super::futures::{Curve, TICK};
 use super::{Subject, inspecting};
 
 const DELAYS: [VirtualTime; 3] =
     [VirtualTime::from_millis(2), VirtualTime::from_millis(50), VirtualTime::from_secs(1)];
+const RECOVERY: VirtualTime = VirtualTime::from_secs(1);
 const OTHER_SEEDS: u32 = 2;
 const MOST_OF_A_KIND: usize = 5;
-const MOST_CHARS: usize = 300;
+const MOST_CHARS: usize = 500;
 
 /// A `Neighbour` is a scenario that runs like the subject up to some time.
 struct Neighbour {
@@ -105,6 +108,17 @@ fn only_in(one: &[(String, Occurrence)], other: &[(String, Occurrence)]) -> Vec<
     firsts(one.iter().filter(|(sort, _)| !known.contains(sort)))
 }
 
+/// What the nodes that a step hit did at these times.
+fn done_by(
+    span: &Span,
+    all: &[(String, Occurrence)],
+    times: Range<VirtualTime>,
+) -> Vec<(String, Occurrence)> {
+    let is_hit = |host| span.nodes.iter().any(|node| node.to_string() == host);
+    let own = all.iter().filter(|(_, it)| it.host.split('→').next().is_some_and(is_hit));
+    own.filter(|(_, it)| times.contains(&it.at)).cloned().collect()
+}
+
 fn compare(
     subject: &Subject,
     passing: &Details,
@@ -113,16 +127,16 @@ fn compare(
 ) -> Difference {
     let Neighbour { change, parts_at, .. } = near;
     let [broke, passed] = [&subject.details, passing].map(|it| occurrences(it, parts_at));
-    let hit = passing.lanes.faults.iter().find(|span| Some(span.step - 1) == step);
-    let is_before_hit = |(_, it): &&(String, Occurrence)| {
-        hit.is_some_and(|span| {
-            let is_hit =
-                span.nodes.iter().any(|node| it.host.split('→').next() == Some(&node.to_string()));
-            is_hit && parts_at < it.at && it.at < span.from
-        })
-    };
+    let [hit, later] = [&subject.details, passing]
+        .map(|run| run.lanes.faults.iter().find(|span| Some(span.step - 1) == step));
+    let got_done = later.map(|span| done_by(span, &passed, parts_at + TICK..span.from));
+    let recovery = hit.zip(later).map(|(hit, later)| {
+        let back = |span: &Span, all| done_by(span, all, span.to..span.to + RECOVERY);
+        only_in(&back(hit, &broke), &back(later, &passed))
+    });
     Difference {
-        got_done: firsts(passed.iter().filter(is_before_hit)),
+        got_done: firsts(got_done.iter().flatten()),
+        recovery: recovery.unwrap_or_default(),
         only_failing: only_in(&broke, &passed),
         only_passing: only_in(&passed, &broke),
         change,

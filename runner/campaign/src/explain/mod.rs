@@ -18,6 +18,7 @@ use crate::scenario_runner::ScenarioRunner;
 /// The scenarios of the budget that are kept for finding a run that passes.
 const FOR_DIFFERENCE: u32 = 6;
 const MOST_CRASHES: usize = 16;
+const MOST_EVENTS: usize = 12;
 
 /// A `Subject` is a run that broke, with all that it has shown.
 struct Subject<'a> {
@@ -41,8 +42,8 @@ pub fn explain(
     budget: u32,
 ) -> Result<Option<Explanation>, Abort> {
     let Execution { facts, details, .. } = inspecting(runner, scenario).run()?;
-    let breaks = facts.breaks().map(|it| (Signature::of(it), it.1.detail.clone()));
-    let Some((signature, detail)) = breaks.into_iter().find(|(it, _)| wanted(it)) else {
+    let breaks = facts.breaks().map(|it| (Signature::of(it), it.1.clone()));
+    let Some((signature, broken)) = breaks.into_iter().find(|(it, _)| wanted(it)) else {
         return Ok(None);
     };
     let subject =
@@ -51,9 +52,12 @@ pub fn explain(
     let (difference, tried) = difference::find(&subject, &curve)?;
     let mut crashes = subject.details.inspection.crashes;
     crashes.truncate(MOST_CRASHES);
+    let cited = broken.events.iter().filter_map(|line| subject.details.history.get(*line).cloned());
     Ok(Some(Explanation {
         signature: subject.signature,
-        detail,
+        detail: broken.detail,
+        events: cited.take(MOST_EVENTS).collect(),
+        faults: subject.details.lanes.faults,
         scenarios: 1 + curve.spent + tried,
         step: curve.step.map(|index| (index + 1, scenario.steps[index].sentence())),
         rivals: curve.rivals.iter().map(|index| index + 1).collect(),

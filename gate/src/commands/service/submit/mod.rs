@@ -80,7 +80,7 @@ fn submit(args: &Args) -> Result<Answer, CliError> {
             file.and_then(|mut it| it.write_all(note.as_bytes())).map_err(CliError::undecided)?;
         }
     }
-    let mut lines = Vec::from_iter(reuse);
+    let mut lines = Vec::from_iter(reuse.clone());
     for it in &outcome.findings {
         lines.push(format!("{}: {}: {}", it.label.to_lowercase(), it.invariant, it.sentence));
         lines.extend(it.pardon.iter().chain([&it.replay]).map(|text| format!("  {text}")));
@@ -90,6 +90,7 @@ fn submit(args: &Args) -> Result<Answer, CliError> {
     let exit = Exit::of(outcome.verdict, outcome.excused);
     let mut object = json!(outcome);
     (object["campaign"], object["bundle"]) = (id.into(), args.out.to_string_lossy().into());
+    object["reuse"] = reuse.into();
     Ok(Answer { object, lines, exit })
 }
 
