@@ -44,7 +44,8 @@ fn a_fix_that_sometimes_runs_away_does_not_pass_the_replay() {
     let found = project.path(ran["findings"][0]["scenario"].as_str().unwrap());
     let fixed = std::fs::read_to_string(found).unwrap().replace("\"stale-read\"", "\"none\"");
     std::fs::write(project.path("fixed.toml"), fixed.replace("[ -e /app/wild ] && ", "")).unwrap();
+    project.shell("cp kv new; echo >>new; mv new kv").exits(0);
     let nearby =
-        &project.faultgate("replay fixed.toml --json --tries 12").exits(3).json()["nearby"];
+        &project.faultgate("replay fixed.toml --bin . --json --tries 12").exits(3).json()["nearby"];
     assert!(nearby["conclusive"] == false && nearby["runaway"].is_string(), "{nearby}");
 }

@@ -68,7 +68,9 @@ impl Audit {
         // Where a run stalls depends on the machine, and that is never a pass.
         if sampled.facts.has_stalled() {
             let feedback = own.feedback.map(|_| Default::default());
-            return Ok(Execution { facts: sampled.facts.clone(), feedback, ..own });
+            let has_broken = own.facts.breaks().next().is_some();
+            let facts = if has_broken { own.facts } else { sampled.facts.clone() };
+            return Ok(Execution { facts, feedback, ..own });
         }
         if own.facts == sampled.facts || own.facts.has_stalled() {
             return Ok(own);

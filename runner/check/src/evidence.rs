@@ -75,10 +75,12 @@ pub fn service_after_heal(run: &Run) -> Option<String> {
     let (from, to) = run.resumed.zip(run.finished)?;
     let mut operations = operation::pair(&run.history).ok()?;
     let mut asked = BTreeSet::new();
+    let is_led =
+        operations.iter().any(|op| (from..to).contains(&op.invoked) && op.is_ok() && !op.is_read());
     operations.retain(|op| {
         // The first request on each connection may find that it has died. The first write may find
-        // that the node no longer leads, though it has served reads.
-        let connection = (op.process, run.history[op.invoked].node, op.is_read());
+        // that another node leads now, though this one has served reads.
+        let connection = (op.process, run.history[op.invoked].node, is_led && op.is_read());
         (from..to).contains(&op.invoked)
             && (!asked.insert(connection) || op.is_ok())
             && tells_of_service(op)

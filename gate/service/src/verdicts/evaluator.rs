@@ -200,19 +200,16 @@ impl<'a> Evaluator<'a> {
         let ids = store.scan(&key::listed(self.repo)).rev().take(RECENT_CAMPAIGNS);
         let mut ended = ids.map(|pair| store.campaign(pair?.1)).collect::<Result<Vec<_>>>()?;
         ended.retain(|it| it.request.line == line && it.result.is_some());
-        // However many campaigns have followed on other lines, a file's last verdict stands.
-        for pair in store.scan::<u64>(&key::latest(self.repo, &line, "")) {
-            let id = pair?.1;
-            if ended.iter().all(|it| it.id != id) {
-                ended.push(store.campaign(id)?);
-            }
-        }
         // A file that was only mistyped has no plan, and must not keep the badge undecided for ever.
         let planned = ended.iter().enumerate().filter(|(age, it)| *age == 0 || it.plan.is_some());
         let mut wanted: BTreeSet<_> = match is_listed || ended.is_empty() {
             true => self.settings.campaigns.iter().map(|it| file_name(it)).collect(),
             false => planned.map(|(_, it)| it.request.file()).collect(),
         };
+        // However many campaigns have followed, a file that once ran here is not forgotten.
+        for pair in store.scan::<u64>(&key::latest(self.repo, &line, "")).filter(|_| !is_listed) {
+            wanted.insert(pair?.0);
+        }
         let (mut verdicts, mut objections, mut files) = (Vec::new(), Vec::new(), Vec::new());
         let mut is_latest = true;
         for campaign in ended {

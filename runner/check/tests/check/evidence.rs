@@ -64,6 +64,7 @@ fn clients_and_nodes_have_to_serve_after_the_heal() {
     let mut moved = run(&(two.to_owned() + &String::from_iter((2..5).map(learns))));
     moved.history.iter_mut().for_each(|it| it.node = Some(NodeId(it.process.min(2) as u8)));
     assert_eq!(doubt(moved), "");
+    assert!(doubt(run(&String::from_iter((2..5).map(learns)))).contains("no write of any client"));
     assert_eq!(doubt(run(&"0 invoke cas [1,2]; 0 fail cas;".repeat(9))), "");
 }
 
