@@ -15,12 +15,18 @@ fn explain_names_the_step_and_the_file_that_lost_a_write() {
     let finding = losing(&ran["findings"]);
     let harmless = "[[steps]]\nwhen = { kind = 'time', at = '200ms' }\non = 'n3'\nfault = { kind = 'pause' }\nlasts = '50ms'\n";
     let blackout = "[[steps]]\nwhen = { kind = 'time', at = '2s' }\non = 'n1'\nfault = { kind = 'blackout' }\nlasts = '300ms'\n";
-    project.scenario(
-        "two.toml",
-        &finding["scenario"],
-        &format!("{harmless}{blackout}{}", harmless.replace("200ms", "2900ms")),
-    );
-    let why = project.faultgate("explain two.toml --json --out why.html").exits(0).json();
+    // It takes luck for every node to lose the same write.
+    let mut times = (2_000..2_800).step_by(50);
+    assert!(times.any(|millis| {
+        let blackout = blackout.replace("'2s'", &format!("'{millis}ms'"));
+        let steps = format!("{harmless}{blackout}{}", harmless.replace("200ms", "2900ms"));
+        project.scenario("two.toml", &finding["scenario"], &steps);
+        project.faultgate("replay two.toml").stdout.contains("lost write")
+    }));
+    let why = project
+        .faultgate("explain two.toml --invariant no_lost_write --json --out why.html")
+        .exits(0)
+        .json();
     assert_eq!(why["step"][0], 2, "{why:#}");
     assert!(why["faults"][0]["nodes"][0] == "n3" && why["events"][0]["at"].is_string(), "{why:#}");
     let jump = why["jump"].as_u64().unwrap() as usize;
