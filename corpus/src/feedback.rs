@@ -29,8 +29,6 @@ pub struct Feedback {
     pub sightings: Vec<Sighting>,
     /// For each step, if it was applied.
     pub applied: Vec<Option<Applied>>,
-    /// Operations whose outcome their client never learned.
-    pub unknown: u32,
 }
 
 /// The times at which a step was applied and ended.

@@ -24,7 +24,7 @@ fn it_finds_a_bug_that_needs_a_value_and_a_crash_between_two_calls() {
 }
 
 #[test]
-fn a_mutant_runs_like_its_parent_up_to_the_step_that_differs() {
+fn a_child_runs_like_its_parent_up_to_the_step_that_differs() {
     let project = Project::with_programs(KV);
     project.run("--estimate 0 --cover 0 --search 40 --strategy no-model --seed 1");
     let runs: Vec<_> =

@@ -24,9 +24,13 @@ pub struct Faults {
     /// and `truncation`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub outside_model: BTreeSet<FaultKind>,
-    /// The most steps in a scenario, 1 to 64.
+    /// The most steps in a scenario, 1 to 64, but for those of the guided search.
     #[serde(default = "count::<6>")]
     pub per_scenario: u32,
+    /// The most steps in a scenario of the guided search, 1 to 64. It is `per_scenario` if that is
+    /// given, and else 12.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per_searched_scenario: Option<u32>,
     /// How many nodes may be down at once. A `blackout` is exempt.
     #[serde(default = "count::<1>")]
     pub max_down: u32,

@@ -11,6 +11,8 @@ use crate::{system, template};
 
 /// Real systems act on timeouts of 10 to 60 seconds, which no shorter fault sets off.
 pub const DEFAULT_TAIL: VirtualTime = VirtualTime::from_secs(60);
+/// A run costs about the same with any number of steps, and about this many fill a usual workload.
+pub const DEFAULT_SEARCHED_STEPS: u32 = 12;
 const MAX_ENTRIES: usize = 32;
 const MAX_LATENCY: VirtualTime = VirtualTime::from_secs(10);
 
@@ -18,6 +20,7 @@ pub fn check(campaign: &Campaign, statuses: &StatusSources) -> Checked {
     let faults = &campaign.faults;
     require(!faults.families.is_empty(), &["families"], "name at least one family of faults")?;
     bounded("per_scenario", faults.per_scenario, 1..=64)?;
+    bounded("per_searched_scenario", faults.per_searched_scenario.unwrap_or(1), 1..=64)?;
     bounded("max_down", faults.max_down, 0..=campaign.system.nodes.into())?;
     check_wait("shortest", faults.shortest)?;
     check_wait("longest", faults.longest)?;

@@ -163,8 +163,12 @@ fn resolve(
     let has_archive = campaign.services().any(|(_, service)| service.archive.is_some());
     let bin = bin.or(has_archive.then(|| sources.top().into()));
     framing::leave_out_if_alone(&mut campaign);
-    if root.get("faults").is_some_and(|faults| faults.get_ref().get("longest").is_none()) {
+    let lacks = |key| root.get("faults").is_some_and(|faults| faults.get_ref().get(key).is_none());
+    if lacks("longest") {
         campaign.faults.tail.get_or_insert(faults::DEFAULT_TAIL);
+    }
+    if lacks("per_scenario") {
+        campaign.faults.per_searched_scenario.get_or_insert(faults::DEFAULT_SEARCHED_STEPS);
     }
     if lock_use == LockUse::Ignored {
         campaign.system.pins = Pins::default();

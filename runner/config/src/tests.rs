@@ -243,6 +243,7 @@ fn each_mistake_is_refused_at_its_line() {
             "no clock fault",
         ),
         ("faults.per_scenario = 0", "not from 1 to 64"),
+        ("faults.per_searched_scenario = 65", "not from 1 to 64"),
         ("faults.max_down = 4", "not from 0 to 3"),
         ("faults.shortest = '6s'", "less than shortest"),
         ("faults.roles = ['leader']", "nothing observes"),
@@ -324,6 +325,19 @@ fn set_pins_a_value_of_the_declared_type() {
     refused(etcd(&[("prevote", "true")]), "--set prevote=true:", "did you mean `pre-vote`");
     refused(etcd(&[("pre-vote", "yes")]), "--set pre-vote=yes:", "true or false");
     refused(etcd(&[("pre-vote", "true"), ("pre-vote", "false")]), "--set", "also set to false");
+}
+
+#[test]
+fn a_stated_limit_on_steps_also_holds_for_the_search() {
+    let limits = |text: &str| {
+        let text = format!("extends = 'etcd'\n{text}");
+        let faults =
+            load_files(&[("a.toml", &text)], &Overrides::default()).unwrap().campaign.faults;
+        (faults.per_scenario, faults.per_searched_scenario)
+    };
+    assert_eq!(limits(""), (6, Some(12)));
+    assert_eq!(limits("faults.per_scenario = 1"), (1, None));
+    assert_eq!(limits("faults = { per_scenario = 2, per_searched_scenario = 9 }"), (2, Some(9)));
 }
 
 #[test]

@@ -4,7 +4,6 @@
 //! without it.
 
 use faultgate_corpus::feedback::{Applied, Feedback, Landmark, Sighting, Situation, template};
-use faultgate_corpus::history::EventKind;
 use faultgate_corpus::point::{Point, matches};
 use faultgate_corpus::{NodeId, VirtualTime};
 
@@ -161,8 +160,6 @@ impl Driver<'_> {
             })
         };
         feedback.applied = self.steps.iter().map(applied).collect();
-        let history = self.recorder.run.history.iter();
-        feedback.unknown = history.filter(|event| event.kind == EventKind::Info).count() as u32;
         Some(feedback)
     }
 }

@@ -16,7 +16,7 @@ use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, Rng, Seed};
 
 use crate::exhaustive::Exhaustive;
-use crate::guided::{Guided, Mutation};
+use crate::guided::Guided;
 use crate::setups::{self, Ranking};
 use crate::survey::{Signals, Survey};
 
@@ -86,7 +86,6 @@ pub struct SearchResult {
 #[derive(Clone, Copy)]
 enum Purpose {
     Survey,
-    Mutant(Mutation),
     Other,
 }
 
@@ -231,11 +230,11 @@ impl<'a> Island<'a> {
             self.surveyed += 1;
             return (scenario, Purpose::Survey);
         }
-        let (scenario, mutation) = self.guided.next(|rng| match strategy {
+        let scenario = self.guided.next(|rng| match strategy {
             Strategy::NoModel => campaign.draw_config(rng),
             _ => self.ranking.best(campaign, &self.survey.model.parameters(), rng),
         });
-        (scenario, Purpose::Mutant(mutation))
+        (scenario, Purpose::Other)
     }
 
     /// Takes what the last generation's scenarios gave, in their order.
@@ -268,10 +267,7 @@ impl<'a> Island<'a> {
                 Strategy::NoFeedback => scenario.steps.is_empty(),
                 Strategy::Random | Strategy::Exhaustive => false,
             };
-            let mutation =
-                if let Purpose::Mutant(mutation) = purpose { Some(mutation) } else { None };
-            let new =
-                listens && self.guided.learn((&scenario, mutation), (&facts, &feedback), covered);
+            let new = listens && self.guided.learn(&scenario, (&facts, &feedback), covered);
             if self.count_tests(&scenario, &facts) || new {
                 self.progress = self.ran;
             }

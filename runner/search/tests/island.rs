@@ -162,6 +162,16 @@ fn every_strategy_repeats_and_keeps_to_the_campaign() {
 }
 
 #[test]
+fn only_the_guided_search_takes_the_steps_that_are_allowed_to_it() {
+    let file = CAMPAIGN.replace("per_scenario = 4", "per_scenario = 2, per_searched_scenario = 7");
+    let most = |strategy| {
+        let searched = search_in(&file, strategy, 1, 60, &Model::default());
+        searched.scenarios.iter().map(|scenario| scenario.steps.len()).max()
+    };
+    assert_eq!([Strategy::Guided, Strategy::Random].map(most), [Some(7), Some(2)]);
+}
+
+#[test]
 fn only_feedback_leads_a_second_fault_into_a_recovery() {
     let bitten = |strategy, seed| search(strategy, seed, 60, &Model::default()).bitten.is_some();
     let seeds = |strategy| (1..=10).filter(|seed| bitten(strategy, *seed)).count();

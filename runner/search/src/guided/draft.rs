@@ -18,7 +18,7 @@ use crate::action::{Action, expecting, trigger};
 use crate::chance::by_weight;
 use crate::setups::Setup;
 
-/// Between the end of one fault and an unrelated one, in twentieths of the workload.
+/// Between the end of one fault and an unrelated one, in sixtieths of the workload.
 const REST: std::ops::RangeInclusive<u64> = 1..=2;
 /// A trigger for an exact injection point counts from this much earlier if it can, to survive small
 /// changes.
@@ -40,6 +40,10 @@ pub struct DraftContext<'a> {
     pub actions: Vec<Action>,
     pub injections: InjectionIndex,
     pub rng: Rng,
+}
+
+pub fn most_steps(campaign: &Campaign) -> usize {
+    campaign.faults.per_searched_scenario.unwrap_or(campaign.faults.per_scenario) as usize
 }
 
 /// The previous step of a draft, which the next step may follow up.
@@ -89,7 +93,7 @@ impl<'k, 'a> Draft<'k, 'a> {
     }
 
     fn room(&self) -> usize {
-        (self.context.campaign.faults.per_scenario as usize).saturating_sub(self.steps.len())
+        most_steps(self.context.campaign).saturating_sub(self.steps.len())
     }
 
     /// Adds a step at an injection point of the run whose earlier steps and seed this draft has.
@@ -104,14 +108,6 @@ impl<'k, 'a> Draft<'k, 'a> {
         self.add(action, aim, seen.at, &seen.situation.role).takes_over = takes_over;
     }
 
-    /// Adds a step of the parent's, if there is still room.
-    pub fn keep(&mut self, step: Step, ended: VirtualTime) {
-        if self.room() > 0 {
-            self.steps.push(step);
-            (self.quiet, self.last) = (self.quiet.max(ended), None);
-        }
-    }
-
     /// Fills the fault budget, as far as the workload lasts.
     pub fn fill(mut self) -> Vec<Step> {
         while self.room() > 0 && (self.context.rng.chance(1, 2) && self.follow_up() || self.begin())
@@ -122,8 +118,8 @@ impl<'k, 'a> Draft<'k, 'a> {
 
     /// Adds a step that strikes a cluster with no fault: for its own sake, or for what it leads to.
     fn begin(&mut self) -> bool {
-        let twentieth = self.duration.0 / 20;
-        let rest = self.context.rng.within(REST.start() * twentieth..=REST.end() * twentieth);
+        let (twentieth, sixtieth) = (self.duration.0 / 20, self.duration.0 / 60);
+        let rest = self.context.rng.within(REST.start() * sixtieth..=REST.end() * sixtieth);
         let from = (self.quiet + VirtualTime(rest)).coarse();
         if from.0 >= 17 * twentieth {
             return false;

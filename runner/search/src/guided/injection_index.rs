@@ -22,8 +22,6 @@ const POOL: usize = 1_500;
 const EVIDENCE: u32 = 4;
 /// A situation in which a landmark came this often is no passing moment.
 const LASTING: u32 = 3;
-/// Stands for any state point among the landmarks that follow a cause.
-const ANY_STATE_POINT: u64 = 0;
 
 /// The reward at which an action's share doubles. An action that was never tried is taken to earn
 /// it.
@@ -50,8 +48,8 @@ pub struct InjectionIndex {
     pools: BTreeMap<Cause, Vec<Rc<InjectionPoint>>>,
     pooled: FxHashSet<u64>,
     places: FxHashMap<u64, LandmarkStats>,
-    /// In how many runs each situation was seen.
-    states: FxHashMap<u64, u32>,
+    /// The situations that runs have shown.
+    states: FxHashSet<u64>,
     tried: FxHashMap<u64, u32>,
     /// How often each cause has come, and how often each landmark has followed it.
     followed: FxHashMap<u64, u32>,
@@ -59,11 +57,10 @@ pub struct InjectionIndex {
     rewards: BTreeMap<Action, f64>,
 }
 
-/// An indexed run: its injection points, and how many of its landmarks and situations were new.
+/// An indexed run: its injection points, and whether any of its landmarks or situations was new.
 pub struct IndexedRun {
     pub points: Vec<Rc<InjectionPoint>>,
-    pub new_places: usize,
-    pub new_states: usize,
+    pub is_new: bool,
 }
 
 impl InjectionIndex {
@@ -95,8 +92,8 @@ impl InjectionIndex {
         rng: &mut Rng,
     ) -> IndexedRun {
         let points = injection_points(campaign, feedback);
-        let (mut new_places, mut new_states, mut followers) = (0, 0, FxHashSet::default());
-        let (mut places, mut states) = (FxHashSet::default(), FxHashSet::default());
+        let (mut places, mut followers) = (FxHashSet::default(), FxHashSet::default());
+        let mut is_new = false;
         let cause_of = |index: usize| -> Cause {
             let (step, applied) = (&scenario.steps[index], feedback.applied[index].as_ref()?);
             Some((Action::of(campaign, step), applied.role.clone()))
@@ -110,13 +107,9 @@ impl InjectionIndex {
                 place.setups.resize(setup.len(), 0);
                 place.setups.iter_mut().zip(setup).for_each(|(seen, now)| *seen |= now);
                 place.runs += 1;
-                new_places += usize::from(place.runs == 1);
+                is_new |= place.runs == 1;
             }
-            if states.insert(point.state) {
-                let runs = self.states.entry(point.state).or_default();
-                *runs += 1;
-                new_states += usize::from(*runs == 1);
-            }
+            is_new |= self.states.insert(point.state);
             let cause = point.seen.step.and_then(cause_of);
             // What is rare between faults is chance, or something that an earlier fault left
             // behind.
@@ -124,12 +117,8 @@ impl InjectionIndex {
                 continue;
             }
             let exact = key((point.place, point.state));
-            for place in
-                [exact].into_iter().chain(point.is_state_point().then_some(ANY_STATE_POINT))
-            {
-                if followers.insert((point.seen.step, place)) {
-                    *self.followed.entry(key((&cause, place))).or_default() += 1;
-                }
+            if followers.insert((point.seen.step, exact)) {
+                *self.followed.entry(key((&cause, exact))).or_default() += 1;
             }
             if self.pooled.insert(key((&cause, point.place, &point.seen.situation))) {
                 let pool = self.pools.entry(cause).or_default();
@@ -139,20 +128,11 @@ impl InjectionIndex {
                 pool.push(point.clone());
             }
         }
-        IndexedRun { points, new_places, new_states }
+        IndexedRun { points, is_new }
     }
 
     fn tries(&self, of: impl Hash) -> f64 {
         self.tried.get(&key(of)).copied().unwrap_or(0).into()
-    }
-
-    /// How much a point's situation is worth more faults. Near misses rank first, and then
-    /// recoveries and rare situations.
-    pub fn promise(&self, point: &InjectionPoint) -> f64 {
-        let Situation { outdated, behind, recovering, .. } = point.seen.situation;
-        let unsettled = if outdated || behind || recovering { 1.3 } else { 1.0 };
-        let kind = if point.is_near_miss() { 3.0 } else { unsettled };
-        kind * novelty(self.states[&point.state]) / (1.0 + self.tries(point.state) / 16.0).sqrt()
     }
 
     /// How much a landmark is worth aiming at.
@@ -184,13 +164,6 @@ impl InjectionIndex {
         }
     }
 
-    /// Higher for an action that changes some node's state, and so opens a recovery to aim into.
-    fn state_change_bonus(&self, point: &InjectionPoint, action: Action) -> f64 {
-        let cause: Cause = Some((action, point.seen.situation.role.clone()));
-        let count = |key| self.followed.get(&key).copied().map_or(1.0, |n| f64::from(n + 1));
-        0.7 + 0.5 * count(key((&cause, ANY_STATE_POINT))) / count(key(&cause))
-    }
-
     /// Picks an action and an injection point, and counts the pair as tried. Each of `points` comes
     /// with the chance that a run reaches it.
     pub fn aim(
@@ -200,19 +173,14 @@ impl InjectionIndex {
         rng: &mut Rng,
     ) -> Option<(Rc<InjectionPoint>, Action)> {
         let worths: Vec<_> = (points.iter())
-            .map(|(point, chance)| (chance.sqrt() * self.promise(point), self.appeal(point, setup)))
+            .map(|(point, chance)| (chance.sqrt(), self.appeal(point, setup)))
             .collect();
         let scores = |action: Action| -> Vec<f64> {
             let score =
                 |((point, _), (worth, appeal)): (&(Rc<InjectionPoint>, f64), &(f64, f64))| {
                     match action.suits(&point.landmark, &point.seen.situation) {
                         0.0 => 0.0,
-                        suits => {
-                            worth
-                                * suits
-                                * self.need(point, action, *appeal)
-                                * self.state_change_bonus(point, action)
-                        }
+                        suits => worth * suits * self.need(point, action, *appeal),
                     }
                 };
             points.iter().zip(&worths).map(score).collect()
@@ -224,9 +192,7 @@ impl InjectionIndex {
         let InjectionPoint { mark, place, state, part, .. } = *points[index].0;
         self.took_turn(action);
         *self.tried.entry(key(mark)).or_default() += u32::from(action.stops_node());
-        for of in
-            [key(state), key((place, action)), key((part, action)), key((place, state, action))]
-        {
+        for of in [key((place, action)), key((part, action)), key((place, state, action))] {
             *self.tried.entry(of).or_default() += 1;
         }
         Some((points[index].0.clone(), action))

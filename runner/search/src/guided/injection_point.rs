@@ -60,26 +60,6 @@ impl InjectionPoint {
     pub fn is_event(&self) -> bool {
         self.count <= RARE || self.is_state_point()
     }
-
-    pub fn is_near_miss(&self) -> bool {
-        is_near_miss(&self.seen.situation)
-    }
-}
-
-/// Two nodes take themselves for the leader, or want to be that of one term.
-fn is_near_miss(situation: &Situation) -> bool {
-    let Situation { role, others, outdated, .. } = situation;
-    let all = || {
-        others
-            .iter()
-            .map(|(role, current)| (role, *current))
-            .chain(role.iter().map(|r| (r, !outdated)))
-    };
-    all().filter(|(role, _)| *role == "leader").count() > 1
-        || all()
-            .filter(|(role, current)| *current && ["leader", "candidate"].contains(&role.as_str()))
-            .count()
-            > 1
 }
 
 pub fn injection_points(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<InjectionPoint>> {
@@ -110,14 +90,7 @@ pub fn injection_points(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Inje
             mark: key(&landmark),
             place: key((&landmark, role, seen.situation.dirty.then_some(under))),
             state: key((role, others, outdated, behind, recovering, under.is_some())),
-            part: key((
-                role,
-                outdated,
-                behind,
-                recovering,
-                under.is_some(),
-                is_near_miss(&seen.situation),
-            )),
+            part: key((role, outdated, behind, recovering, under.is_some())),
             weight: declared.map_or(rarity, |(_, weight)| f64::from(*weight) / 1_000.0),
             count: total,
             typical: f64::from(seen.count) / f64::from(alike[&(seen.landmark, role, seen.step)]),
