@@ -2,6 +2,7 @@
 """Measures how long a search takes to find each release bug of bugs.toml, beside a random search.
 
 Each search has one core to itself, starts with no corpus, and is stopped at the first scenario that shows the bug.
+Bugs with the same arguments share a search.
 Each result is kept in OUT_DIR, so a benchmark that was stopped goes on where it was. Exits 1 if a bar is missed.
 """
 
@@ -60,31 +61,47 @@ def results(run: subprocess.Popen[bytes], journal: Path, deadline: float) -> Ite
                 return
 
 
-def search(args: argparse.Namespace, name: str, bug: Json, words: list[str], seconds: float) -> Json:
-    kept, scratch = args.out / f"{name}.json", args.out / name
+def search(args: argparse.Namespace, bugs: list[str], tag: str, words: list[str], seconds: float) -> None:
+    """Runs one search until it has shown each of the bugs, and keeps a result for each."""
+    scratch, wanted, count = args.out / f"{bugs[0]}.{tag}", list(bugs), 0
+    places = [f"--{it}={scratch / it}" for it in ["out", "corpus", "log"]]
+    command = [args.faultgate, "run", *words, *places, "--search=1000", "--estimate=0", "--cover=0", "--shrink=0", "--jobs=1"]
+
+    def keep(name: str, found: bool, took: float) -> None:
+        (args.out / f"{name}.{tag}.json").write_text(json.dumps({"found": found, "seconds": took, "scenarios": count}))
+        wanted.remove(name)
+
+    with subprocess.Popen(command, cwd=HERE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        journal, started = journal_of(run), time.monotonic()
+        for facts in results(run, journal, started + seconds):
+            count += 1
+            for name in [name for name in wanted if shows(BUGS[name], facts)]:
+                keep(name, True, time.monotonic() - started)
+            if not wanted:
+                break
+        run.kill()
+    for name in list(wanted):
+        keep(name, False, seconds)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def result(args: argparse.Namespace, name: str, key: str, tag: str, flags: list[str], seconds: float) -> Json:
+    """The result of a search with a bug's arguments for `key`, which are its `run` or its `control`."""
+    words, kept = BUGS[name][key], args.out / f"{name}.{tag}.json"
     if not kept.exists():
-        places = [f"--{it}={scratch / it}" for it in ["out", "corpus", "log"]]
-        command = [args.faultgate, "run", *words, *places, "--search=1000", "--estimate=0", "--cover=0", "--shrink=0", "--jobs=1"]
-        with subprocess.Popen(command, cwd=HERE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
-            journal, started, found, count = journal_of(run), time.monotonic(), False, 0
-            for count, facts in enumerate(results(run, journal, started + seconds), 1):
-                if found := shows(bug, facts):
-                    break
-            took = time.monotonic() - started if found else seconds
-            run.kill()
-        shutil.rmtree(scratch, ignore_errors=True)
-        kept.write_text(json.dumps({"found": found, "seconds": took, "scenarios": count}))
+        alike = [it for it in args.bugs if BUGS[it].get(key) == words and not (args.out / f"{it}.{tag}.json").exists()]
+        search(args, alike, tag, [*words, *flags], seconds)
     return json.loads(kept.read_text())
 
 
 def measure(args: argparse.Namespace, name: str, variant: str) -> tuple[bool, float]:
     """Whether most seeds find the bug, and the median time. A miss counts as the time that it was given."""
     bug, seeds = BUGS[name], range(1, args.seeds + 1)
-    runs = [search(args, f"{name}.{variant}.{seed}", bug, [*bug["run"], *VARIANTS[variant], f"--seed={seed}"], args.seconds) for seed in seeds]
+    runs = [result(args, name, "run", f"{variant}.{seed}", [*VARIANTS[variant], f"--seed={seed}"], args.seconds) for seed in seeds]
     shown = " ".join(f"{'' if it['found'] else '>'}{it['seconds']:.0f}" for it in runs)
     median, is_found = statistics.median(it["seconds"] for it in runs), 2 * sum(it["found"] for it in runs) > len(runs)
     if is_found and variant == "guided" and "control" in bug:
-        control = search(args, f"{name}.control", bug, [*bug["control"], "--seed=1"], max(2 * median, 30))
+        control = result(args, name, "control", "control", ["--seed=1"], max(2 * median, 30))
         is_found = not control["found"] and control["scenarios"] >= LEAST_CONTROL
         shown += f"; {'ALSO IN' if control['found'] else 'absent from'} {control['scenarios']} scenarios of its control"
     print(f"       {name:24} {variant:7} {median:5.0f} s   {shown}", flush=True)
