@@ -11,7 +11,7 @@ use crate::{system, template};
 
 /// Real systems act on timeouts of 10 to 60 seconds, which no shorter fault sets off.
 pub const DEFAULT_TAIL: VirtualTime = VirtualTime::from_secs(60);
-/// A run costs about the same with any number of steps, and about this many fill a usual workload.
+/// The boot and the final checks cost a run the same with any number of steps, so it takes many.
 pub const DEFAULT_SEARCHED_STEPS: u32 = 12;
 const MAX_ENTRIES: usize = 32;
 const MAX_LATENCY: VirtualTime = VirtualTime::from_secs(10);
