@@ -146,4 +146,8 @@ fn the_machines_own_bounds_leave_no_record() {
     replay(hog, &[], json!({ "memory": "100MiB" })).exits(3).says("memory bound of 100MiB");
     let slow = "while :; do :; done";
     replay(slow, &[], json!({ "wall_per_scenario": "1s" })).exits(3).says("wall_per_scenario");
+    let livelock = "python3 -c 'import os\nwhile True: os.listdir()'";
+    replay(livelock, &[], json!({ "wall_per_scenario": "2s" }))
+        .exits(3)
+        .says("a thread of python3 on n1 made the most calls");
 }

@@ -82,13 +82,6 @@ pub struct SearchResult {
     pub seeds: Vec<Scenario>,
 }
 
-/// The purpose for which a scenario was proposed, which decides who learns from its result.
-#[derive(Clone, Copy)]
-enum Purpose {
-    Survey,
-    Other,
-}
-
 /// An island. Its caller alternates `propose` and `learn` until `propose` says that it has stopped.
 pub struct Island<'a> {
     settings: SearchConfig<'a>,
@@ -101,7 +94,8 @@ pub struct Island<'a> {
     ranking: Ranking,
     /// Scenarios that are due before any other.
     queue: VecDeque<Scenario>,
-    pending: Vec<(Scenario, Purpose)>,
+    /// The last generation's scenarios, each with whether it is the survey's.
+    pending: Vec<(Scenario, bool)>,
     ran: u32,
     surveyed: u32,
     /// How many had run when one last added anything.
@@ -178,13 +172,16 @@ impl<'a> Island<'a> {
         let size = if baselines > 0 { baselines as u32 } else { usual };
         let surveying = self.survey_is_due();
         for _ in 0..size.min(self.budget - self.ran) {
-            let next = self.next(surveying);
+            let may_survey = surveying && self.queue.is_empty();
+            let surveyed = may_survey.then(|| self.survey.next(&self.profile, &mut self.rng));
+            let next = surveyed.flatten().map_or_else(|| (self.next(), false), |it| (it, true));
+            self.surveyed += u32::from(next.1);
             self.pending.push(next);
             self.ran += 1;
         }
         // Only the survey needs to hear again of code that has been reached before.
         let mut known_code = self.known_code.clone().unwrap_or_default();
-        if !self.pending.iter().any(|(_, purpose)| matches!(purpose, Purpose::Survey)) {
+        if !self.pending.iter().any(|(_, is_surveyed)| *is_surveyed) {
             known_code.extend(self.coverage.iter().filter_map(|item| match item {
                 Covered::Code(place) => Some(place),
                 Covered::Log(_) => None,
@@ -206,42 +203,34 @@ impl<'a> Island<'a> {
             && self.surveyed * span < self.ran.saturating_sub(start) * share
     }
 
-    fn next(&mut self, surveying: bool) -> (Scenario, Purpose) {
+    fn next(&mut self) -> Scenario {
         let (SearchConfig { campaign, strategy, .. }, rng) = (self.settings, &mut self.rng);
         if let Some(scenario) = self.queue.pop_front() {
-            return (scenario, Purpose::Other);
+            return scenario;
         }
         if strategy == Strategy::Exhaustive {
             let (order, offset) = &mut self.exhaustive;
             if let Some(scenario) = order.next((campaign, &self.profile), *offset, rng) {
-                return (scenario, Purpose::Other);
+                return scenario;
             }
         }
         if matches!(strategy, Strategy::Random | Strategy::Exhaustive) {
             let config = campaign.draw_config(rng);
             let workload = rng.pick(&setups::workloads(campaign)).clone();
             let steps = self.profile.under(&workload).draw(rng);
-            return (
-                Scenario { workload, ..Scenario::new(Seed(rng.next_u64()), config, steps) },
-                Purpose::Other,
-            );
+            return Scenario { workload, ..Scenario::new(Seed(rng.next_u64()), config, steps) };
         }
-        if surveying && let Some(scenario) = self.survey.next(&self.profile, rng) {
-            self.surveyed += 1;
-            return (scenario, Purpose::Survey);
-        }
-        let scenario = self.guided.next(|rng| match strategy {
+        self.guided.next(|rng| match strategy {
             Strategy::NoModel => campaign.draw_config(rng),
             _ => self.ranking.best(campaign, &self.survey.model.parameters(), rng),
-        });
-        (scenario, Purpose::Other)
+        })
     }
 
     /// Takes what the last generation's scenarios gave, in their order.
     pub fn learn(&mut self, results: Vec<(Facts, Option<Feedback>)>) {
         let (SearchConfig { campaign, strategy, .. }, mut fault_free_code) =
             (self.settings, BTreeSet::new());
-        for ((scenario, purpose), (facts, feedback)) in
+        for ((scenario, is_surveyed), (facts, feedback)) in
             std::mem::take(&mut self.pending).into_iter().zip(results)
         {
             let feedback = feedback.unwrap_or_default();
@@ -258,12 +247,12 @@ impl<'a> Island<'a> {
             }
             let covered = self.coverage.len() - before;
             self.growth.push(self.coverage.len() as u32);
-            if matches!(purpose, Purpose::Survey) {
+            if is_surveyed {
                 self.survey.learn(&facts, &feedback, &self.fault_free_signals);
             }
             let listens = match strategy {
                 // The survey's runs are near copies, which would make what they show seem common.
-                Strategy::Guided | Strategy::NoModel => !matches!(purpose, Purpose::Survey),
+                Strategy::Guided | Strategy::NoModel => !is_surveyed,
                 Strategy::NoFeedback => scenario.steps.is_empty(),
                 Strategy::Random | Strategy::Exhaustive => false,
             };

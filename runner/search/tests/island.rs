@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use faultgate_corpus::campaign::{Campaign, Value};
-use faultgate_corpus::fault::{Family, Fault};
+use faultgate_corpus::fault::{Family, Fault, FaultKind};
 use faultgate_corpus::feedback::{Applied, Feedback, Landmark, Sighting, Situation};
 use faultgate_corpus::model::{Model, Relevance};
 use faultgate_corpus::point::Point;
-use faultgate_corpus::record::{Facts, Fired};
+use faultgate_corpus::record::{Break, Facts, Fired, Outcome};
 use faultgate_corpus::scenario::{Edge, IoKind, Scenario, Step, Trigger};
 use faultgate_corpus::scenario_file::ScenarioFile;
 use faultgate_corpus::search::{Stopped, Strategy};
@@ -27,6 +27,9 @@ const CAMPAIGN: &str = r#"
 
 /// The seed of a search in which some runs reach code by chance alone.
 const RESTLESS: u64 = 99;
+/// The seeds of searches in which each power loss breaks the system, in one way or in a new way.
+const SAME_BREAK: u64 = 98;
+const NEW_BREAKS: u64 = 97;
 
 fn landmark(op: IoKind, file: &'static str) -> Landmark {
     let point = Point::Io { edge: Edge::After, op, file: Some(file.into()), message: None };
@@ -124,7 +127,13 @@ fn search_in(file: &str, strategy: Strategy, seed: u64, budget: u32, model: &Mod
         };
         let mut results = Vec::new();
         for scenario in generation.scenarios {
-            let (facts, feedback, bites) = run(&scenario, seed.0 == RESTLESS);
+            let (mut facts, feedback, bites) = run(&scenario, seed.0 == RESTLESS);
+            let is_hit = facts.fired.iter().any(|it| it.kind == FaultKind::PowerLoss);
+            if is_hit && matches!(seed.0, SAME_BREAK | NEW_BREAKS) {
+                let way = if seed.0 == SAME_BREAK { 0 } else { scenarios.len() };
+                let broken = Break { symptom: format!("exit {way}"), ..Break::default() };
+                facts.invariants.insert("no_crash".into(), Outcome::Broken(broken));
+            }
             scenarios.push(scenario);
             bitten = bitten.or(bites.then_some(scenarios.len()));
             results.push((facts, Some(feedback)));
@@ -178,6 +187,18 @@ fn only_feedback_leads_a_second_fault_into_a_recovery() {
     assert_eq!([Strategy::Guided, Strategy::NoModel].map(seeds), [10, 10]);
     assert_eq!([Strategy::NoFeedback, Strategy::Exhaustive].map(seeds), [0, 0]);
     assert!(seeds(Strategy::Random) <= 2);
+}
+
+#[test]
+fn the_search_turns_from_a_fault_that_only_repeats_a_failure_but_never_gives_it_up() {
+    let hits = |seed| -> Vec<bool> {
+        let searched = search(Strategy::NoModel, seed, 200, &Model::default());
+        let is_hit = |it: &Scenario| it.steps.iter().any(|step| step.fault == Fault::PowerLoss);
+        searched.scenarios.iter().map(is_hit).collect()
+    };
+    let (same, new) = (hits(SAME_BREAK), hits(NEW_BREAKS));
+    let counts = [&same[100..], &same, &new].map(|part| part.iter().filter(|it| **it).count());
+    assert!(counts[0] > 0 && 3 * counts[1] < counts[2], "{counts:?}");
 }
 
 #[test]

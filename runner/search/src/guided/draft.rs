@@ -165,15 +165,14 @@ impl<'k, 'a> Draft<'k, 'a> {
     fn provoke(&mut self, from: VirtualTime) -> Option<()> {
         let DraftContext { injections, actions, rng, .. } = &mut *self.context;
         let (causes, points): (Vec<_>, Vec<_>) = injections.sample(rng).into_iter().unzip();
-        let (point, action) = injections.aim(&points, (actions, &self.setup), rng)?;
-        let (opener, role) =
-            causes[points.iter().position(|(s, _)| Rc::ptr_eq(s, &point))?].clone()?;
+        let (index, action) = injections.aim(&points, (actions, Some(&self.setup)), rng)?;
+        let (point, (opener, role)) = (&points[index].0, causes[index].clone()?);
         let fault_free: Vec<_> = injections
             .pool(&None)
             .filter(|(fault_free, _)| fault_free.seen.situation.role == role)
             .collect();
-        let (start, _) = injections.aim(&fault_free, (&[opener], &self.setup), rng)?;
-        self.add_in_routine(&start, opener, from);
+        let (start, _) = injections.aim(&fault_free, (&[opener], Some(&self.setup)), rng)?;
+        self.add_in_routine(&fault_free[start].0, opener, from);
         let last = self.last.take()?;
         // The opener has to last until the injection point, if that came while it did. It may end
         // there.
@@ -184,7 +183,7 @@ impl<'k, 'a> Draft<'k, 'a> {
             opener.lasts = opener.lasts.max(needed);
             takes_over = point.is_event() && self.context.rng.chance(1, HAND_OVER);
         }
-        self.after(&last, &point, action);
+        self.after(&last, point, action);
         self.steps.last_mut()?.takes_over = takes_over;
         Some(())
     }
@@ -283,7 +282,8 @@ impl<'k, 'a> Draft<'k, 'a> {
     ) -> Option<(Rc<InjectionPoint>, Action)> {
         let DraftContext { injections, actions, rng, .. } = &mut *self.context;
         let points: Vec<_> = injections.pool(cause).filter(|(point, _)| fits(point)).collect();
-        injections.aim(&points, (actions, &self.setup), rng)
+        let (index, action) = injections.aim(&points, (actions, Some(&self.setup)), rng)?;
+        Some((points[index].0.clone(), action))
     }
 
     fn declared(&self, role: &Option<String>) -> Option<Target> {

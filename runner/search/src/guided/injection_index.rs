@@ -12,6 +12,7 @@ use faultgate_corpus::scenario::Scenario;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::injection_point::{InjectionPoint, RARE, ROUTINE, injection_points, key};
+use super::repeats::Repeats;
 use crate::action::Action;
 use crate::chance::{by_weight, unit};
 use crate::setups::Setup;
@@ -55,6 +56,7 @@ pub struct InjectionIndex {
     followed: FxHashMap<u64, u32>,
     /// For each action, a moving mean of the root of the coverage that its runs added.
     rewards: BTreeMap<Action, f64>,
+    pub repeats: Repeats,
 }
 
 /// An indexed run: its injection points, and whether any of its landmarks or situations was new.
@@ -78,9 +80,11 @@ impl InjectionIndex {
     pub fn sample(&self, rng: &mut Rng) -> Vec<(Cause, (Rc<InjectionPoint>, f64))> {
         let all: u64 = self.pools.values().map(|pool| pool.len() as u64).sum();
         let mut sample = Vec::new();
-        for cause in self.pools.keys().filter(|cause| cause.is_some()) {
+        for cause in self.pools.keys() {
+            let Some((opener, _)) = cause else { continue };
+            let unspoilt = self.repeats.chance_of_none(opener.kind);
             let some = self.pool(cause).filter(|_| rng.chance(POOL as u64, all));
-            sample.extend(some.map(|point| (cause.clone(), point)));
+            sample.extend(some.map(|(point, chance)| (cause.clone(), (point, chance * unspoilt))));
         }
         sample
     }
@@ -136,10 +140,10 @@ impl InjectionIndex {
     }
 
     /// How much a landmark is worth aiming at.
-    fn appeal(&self, point: &InjectionPoint, setup: &Setup) -> f64 {
+    fn appeal(&self, point: &InjectionPoint, setup: Option<&Setup>) -> f64 {
         let place = &self.places[&point.place];
-        let hidden = place.runs >= EVIDENCE
-            && place.setups.iter().zip(setup).any(|(seen, now)| seen & now == 0);
+        let hides = |setup| place.setups.iter().zip(setup).any(|(seen, now)| seen & now == 0);
+        let hidden = place.runs >= EVIDENCE && setup.is_some_and(hides);
         point.weight * novelty(place.runs) * if hidden { 0.1 } else { 1.0 }
     }
 
@@ -164,14 +168,15 @@ impl InjectionIndex {
         }
     }
 
-    /// Picks an action and an injection point, and counts the pair as tried. Each of `points` comes
-    /// with the chance that a run reaches it.
+    /// Picks an action and the index of one of `points`, and counts the pair as tried. Each point
+    /// comes with the chance that a run reaches it. `setup` is that run's, if it may have other
+    /// values than the runs that showed the points.
     pub fn aim(
         &mut self,
         points: &[(Rc<InjectionPoint>, f64)],
-        (actions, setup): (&[Action], &Setup),
+        (actions, setup): (&[Action], Option<&Setup>),
         rng: &mut Rng,
-    ) -> Option<(Rc<InjectionPoint>, Action)> {
+    ) -> Option<(usize, Action)> {
         let worths: Vec<_> = (points.iter())
             .map(|(point, chance)| (chance.sqrt(), self.appeal(point, setup)))
             .collect();
@@ -195,7 +200,7 @@ impl InjectionIndex {
         for of in [key((place, action)), key((part, action)), key((place, state, action))] {
             *self.tried.entry(of).or_default() += 1;
         }
-        Some((points[index].0.clone(), action))
+        Some((index, action))
     }
 
     /// An action to chase a role with, that role, and the changes of state with which other nodes
@@ -217,7 +222,7 @@ impl InjectionIndex {
                     answers.entry(point.place).or_insert((point, weight));
                 }
             }
-            let weight = share(action, actions) * answers.values().map(|a| a.1).sum::<f64>();
+            let weight = self.share(action, actions) * answers.values().map(|a| a.1).sum::<f64>();
             found.push((weight, (action, role, answers.into_values().collect())));
         }
         let weights: Vec<_> = found.iter().map(|(weight, _)| *weight).collect();
@@ -248,7 +253,7 @@ impl InjectionIndex {
         let due = |&action: &Action| {
             let reward = self.rewards.get(&action).copied().unwrap_or(FAIR_REWARD);
             let bonus = 1.0 + 2.0 * reward / (reward + FAIR_REWARD);
-            let share = share(action, actions) * bonus * worth(action);
+            let share = self.share(action, actions) * bonus * worth(action);
             (share > 0.0).then(|| ((self.tries(action) + 0.25 + unit(rng)) / share, action))
         };
         actions.iter().filter_map(due).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, action)| action)
@@ -269,10 +274,13 @@ impl InjectionIndex {
         *self.tried.entry(pair(second)).or_default() += 1;
         Some(*second)
     }
-}
 
-fn share(action: Action, actions: &[Action]) -> f64 {
-    action.share() / actions.iter().filter(|other| other.kind == action.kind).count() as f64
+    fn share(&self, action: Action, actions: &[Action]) -> f64 {
+        let alike = actions.iter().filter(|other| other.kind == action.kind).count();
+        // An action that gets fewer turns keeps more untried points, whose worth would make up for
+        // most of a plain factor.
+        action.share() / alike as f64 * self.repeats.chance_of_none(action.kind).powi(3)
+    }
 }
 
 /// From 2 for what one run has shown, down to 1.

@@ -1,7 +1,7 @@
 //! Parents, which are earlier runs that showed something new, and the scenarios that follow on from
 //! them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use faultgate_corpus::VirtualTime;
@@ -13,7 +13,7 @@ use super::injection_point::InjectionPoint;
 use crate::setups::setup_of;
 
 const CAPACITY: usize = 48;
-/// A child starts at the best injection point of this many drawn parents.
+/// A child starts at the best injection point of at most this many drawn parents.
 const DRAWN: usize = 4;
 
 /// A timed step: one that was applied, with the times at which it began and ended.
@@ -28,7 +28,8 @@ pub struct Parent {
 }
 
 impl Parent {
-    /// In order of time. None refers to another by its number, so that the later ones can be left out.
+    /// In order of time. A step from the corpus may refer to another by its number. It gets a time
+    /// instead, so that the later steps can be left out.
     pub fn applied_steps(&self) -> Vec<Timed> {
         let mut steps = Vec::new();
         for (step, applied) in self.scenario.steps.iter().zip(&self.applied) {
@@ -75,17 +76,16 @@ impl Parents {
     pub fn child(&self, context: &mut DraftContext) -> Option<Scenario> {
         let DraftContext { campaign, actions, injections, rng, .. } = &mut *context;
         let count = self.0.len();
-        let drawn: Vec<_> =
-            (0..DRAWN.min(count)).map(|_| &self.0[rng.below(count as u64) as usize]).collect();
+        let drawn: BTreeSet<_> = (0..DRAWN.min(count)).map(|_| rng.below(count as u64)).collect();
         let most = most_steps(campaign);
         let (owners, points): (Vec<_>, Vec<_>) = (drawn.into_iter())
+            .map(|index| &self.0[index as usize])
             .flat_map(|parent| parent.points.iter().map(move |point| (parent, point)))
             .filter(|(parent, point)| parent.applied_by(point.seen.at) < most)
             .map(|(parent, point)| (parent, (point.clone(), 1.0)))
             .unzip();
-        // Each point is reached under the values of its own parent, so no value hides it.
-        let (point, action) = injections.aim(&points, (actions, &Vec::new()), rng)?;
-        let parent = owners[points.iter().position(|(it, _)| Rc::ptr_eq(it, &point))?];
+        let (index, action) = injections.aim(&points, (actions, None), rng)?;
+        let (parent, point) = (owners[index], &points[index].0);
 
         let mut steps = parent.applied_steps();
         steps.truncate(parent.applied_by(point.seen.at));
@@ -97,7 +97,7 @@ impl Parents {
         let scenario = &parent.scenario;
         let base = (setup_of(campaign, scenario), campaign.workload_of(scenario).duration);
         let mut draft = Draft::new(context, base, (steps, quiet));
-        draft.exactly(&point, action, takes_over);
+        draft.exactly(point, action, takes_over);
         Some(Scenario { steps: draft.fill(), ..scenario.clone() })
     }
 }

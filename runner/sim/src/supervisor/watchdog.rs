@@ -57,7 +57,11 @@ impl Sim {
             tick_every(PERIOD)?;
         }
         if let Some(wall) = self.limits.wall.filter(|&wall| now - self.watchdog.started > wall) {
-            return Err(Abort::Watchdog(format!("over the wall_per_scenario bound of {wall:?}")));
+            let mut why = format!("over the wall_per_scenario bound of {wall:?}");
+            if let Some((tid, _)) = self.threads.iter().max_by_key(|(_, thread)| thread.cpu) {
+                why += &format!("; a thread of {} made the most calls", self.describe(tid));
+            }
+            return Err(Abort::Watchdog(why));
         }
         // Our own counts too: what guests write without syncing is kept here.
         let mut resident = resident_memory("self")?.total() + self.watchdog.unseen;
