@@ -27,6 +27,8 @@ BUGS: dict[str, Json] = tomllib.loads((HERE / "bugs.toml").read_text())
 VARIANTS = {"guided": [], "random": ["--strategy=random"], "cold": ["--cold"]}
 # Fewer scenarios than this do not show that a control is free of the bug.
 LEAST_CONTROL = 10
+# The exit statuses of a campaign that came to its end.
+VERDICTS = (0, 1, 3)
 
 
 def shows(bug: Json, facts: Json) -> bool:
@@ -57,8 +59,10 @@ def results(run: subprocess.Popen[bytes], journal: Path, deadline: float) -> Ite
                 line = ""
             elif run.poll() is None:
                 time.sleep(0.05)
-            else:
+            elif run.returncode in VERDICTS:
                 return
+            else:
+                sys.exit(f"{run.args} ended with status {run.returncode}")
 
 
 def search(args: argparse.Namespace, bugs: list[str], tag: str, words: list[str], seconds: float) -> None:

@@ -50,7 +50,7 @@ fn replay_edited(
                 "operations": 1,
                 "min_acknowledged": 1,
             },
-            "observe": { "panic": ["^panic: "], "gives_up": ["^no donor$"] },
+            "observe": { "panic": ["^panic: "], "not_panic": ["^panic: a drill$"], "gives_up": ["^no donor$"] },
             "invariants": { "no_crash": {}, "converges": { "within": "10s" } },
             "blast": bounds,
         },
@@ -83,6 +83,17 @@ fn a_node_may_fail_to_shut_down_but_not_crash() {
     };
     on_term("exit 1").exits(0);
     on_term("kill -SEGV $$").exits(1).says("killed by signal 11");
+}
+
+#[test]
+fn a_line_that_is_said_to_be_no_panic_excuses_no_other_line_and_no_exit() {
+    let drill = |then: &str| {
+        let script = format!("sleep 3; echo 'panic: a drill'; {then}; sleep 999");
+        replay(&script, &[("1s", "pause", "1s")], json!({}))
+    };
+    drill(":").exits(0);
+    drill("echo 'panic: for real'").exits(1).says("panicked: panic: for real");
+    drill("mkdir /data/once && exit 1").exits(1).says("exited with status 1");
 }
 
 #[test]
@@ -138,6 +149,19 @@ fn a_disk_fault_that_touches_nothing_lets_go_of_its_node() {
     let story = after_disk_fault("blackout").stdout;
     assert!(story.rfind("n1 starts") < story.find("the heal"), "{story}");
     after_disk_fault("crash").says("step 2: crash on n1");
+}
+
+#[test]
+fn a_node_that_repeats_itself_is_held_back_and_can_still_pass_or_crash() {
+    let waiting = |text: &str, then: &str| {
+        let script = format!(
+            "sleep 2; (sleep 2; : >/tmp/go) & until [ -e /tmp/go ]; do echo {text}; done; {then}"
+        );
+        replay(&script, &[("3s", "pause", "1s")], json!({ "stops": 60_000 }))
+    };
+    waiting("again", "sleep 999").exits(0);
+    waiting("again", "echo 'panic: at last'; sleep 999").exits(1).says("broken: no_crash");
+    waiting("$((entry += 1))", "sleep 999").exits(3).says("more than 60000 stops");
 }
 
 #[test]

@@ -8,12 +8,21 @@ fn a_runaway_is_saved_and_replays_and_hides_no_finding() {
     for (command, cause) in [
         ("head -c 16M /dev/zero >big", "blast bound exceeded: more than 8MiB of disk"),
         ("tail /dev/zero", "watchdog: over the memory bound of 256MiB"),
+        (
+            "while :; do [ -e go ]; done",
+            "blast bound exceeded: more than 150000 stops; a thread of sh on n2 made the most calls",
+        ),
+        (
+            "while :; do echo again; done",
+            "blast bound exceeded: a thread of sh on n2 printed the same again and again, without a rest",
+        ),
     ] {
         let script =
             format!("if [ -e ran ] && [ $1 = 2 ]; then {command}; fi; touch ran; exec kv \"$@\"");
         let project = Project::with_script(&script);
         // So lenient that the runaways alone would not keep it from shipping.
         project.edit("policy.toml", "theta_p = 0.76", "theta_p = 0.999");
+        project.edit("faultgate.toml", "processes =", "stops = 150000\nprocesses =");
         let options = "--seed 1 --profile crashes --estimate 6 --shrink 0";
         let ran = project.run(options).exits(3).json();
         assert!(ran["stopped"].is_null() && ran["estimate_scenarios"] == 6, "{ran}");
@@ -30,6 +39,15 @@ fn a_runaway_is_saved_and_replays_and_hides_no_finding() {
         project.verify("").exits(0).says("verdict: undecided");
         project.run(&format!("{options} --set bug=stale-read")).exits(1);
     }
+}
+
+#[test]
+fn a_search_goes_on_after_a_run_that_the_watchdog_has_ended() {
+    let script = "if [ -e ran ] && [ $1 = 2 ]; then tail /dev/zero; fi; touch ran; exec kv \"$@\"";
+    let options = "--seed 1 --profile crashes --estimate 0 --cover 0 --search 6 --shrink 0";
+    let ran = Project::with_script(script).run(options).exits(3).json();
+    assert!(ran["stopped"].is_null() && ran["doubts"][0]["is_runaway"] == true, "{ran}");
+    assert_eq!(ran["doubts"][0]["example"]["phase"], "search");
 }
 
 #[test]

@@ -54,11 +54,12 @@ fn all_that_the_kernel_holds_for_a_guest_comes_back() {
 }
 
 #[test]
-#[ignore = "runs twelve campaigns"]
+#[ignore = "runs fourteen campaigns"]
 fn lengthy_a_snapshot_that_cannot_be_taken_or_restored_is_counted_and_changes_no_record() {
     for (mode, why) in [
         ("homeless", "removed directory"),
         ("link", "/data/out is in use, and has no name"),
+        ("nameless", "is in use, and has no name"),
         ("locks", "is locked, and not open"),
         ("huge", "more shared memory than"),
         ("seals", "has sealed a file"),

@@ -171,6 +171,7 @@ static void hoard(const char *mode) {
     madvise(wiped, PAGE, MADV_WIPEONFORK);
     pthread_create(&(pthread_t){0}, NULL, thread, NULL);
     if (!strcmp(mode, "homeless")) unchecked += mkdir("gone", 0700) + chdir("gone") + rmdir("../gone");
+    if (!strcmp(mode, "nameless")) unchecked += open("/data/a", O_RDWR | O_TMPFILE, 0600);
     if (!strcmp(mode, "link")) {
         // Restored carelessly, this descriptor would lead to the supervisor's root.
         unchecked += symlink("/", "/data/out") + open("/data/out", O_PATH | O_NOFOLLOW);

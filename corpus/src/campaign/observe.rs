@@ -21,6 +21,9 @@ pub struct Observe {
     /// Log patterns that mean a node has panicked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub panic: Vec<String>,
+    /// Log patterns for lines that are no panic, although they match `panic`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_panic: Vec<String>,
     /// Log patterns by which a node says that it stops on purpose, to be started again. Its exit is
     /// then no crash.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -85,4 +85,8 @@ pub struct Blast {
     pub processes: u32,
     /// The real time of one scenario.
     pub wall_per_scenario: VirtualTime,
+    /// The number of system calls in one scenario. Without the key it is 250,000 for each second of
+    /// the workload, and at least 5 million.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stops: Option<u64>,
 }

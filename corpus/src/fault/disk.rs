@@ -62,7 +62,7 @@ pub struct IoError;
 impl Kind for IoError {
     fn properties() -> Properties {
         let search = SearchHints {
-            share: |_| 0.6,
+            share: |_| 2.0,
             suits: |at| {
                 at.is_before(&[IoKind::Write, IoKind::Sync, IoKind::Rename, IoKind::Remove]).into()
             },
@@ -86,7 +86,7 @@ pub struct DiskFull;
 impl Kind for DiskFull {
     fn properties() -> Properties {
         let search = SearchHints {
-            share: |_| 0.6,
+            share: |_| 2.0,
             suits: |at| at.is_before(&[IoKind::Write]).into(),
             ..SearchHints::short()
         };
@@ -104,6 +104,7 @@ pub struct TornWrite;
 impl Kind for TornWrite {
     fn properties() -> Properties {
         let search = SearchHints {
+            share: |_| 2.0,
             suits: |at| (at.is_before(&[IoKind::Sync]) && at.has_unsynced_data).into(),
             ..SearchHints::short()
         };

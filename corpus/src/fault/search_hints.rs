@@ -9,8 +9,8 @@ pub struct SearchHints {
     /// The variants that the search tells apart, in a cluster of so many nodes.
     pub variants: fn(u8) -> &'static [Variant],
     pub lengths: Lengths,
-    /// The kind's share of the steps, where 1 is usual. Faults that lose state or messages have
-    /// more cases than faults that only slow things, or that a node answers by stopping.
+    /// The kind's share of the steps, where 1 is usual. Faults that lose state or messages, or
+    /// that fail a call, have more cases than faults that only slow things.
     pub share: fn(Variant) -> f64,
     /// How well the fault suits an instant: 0 for not at all, and 1 for as well as usual.
     pub suits: fn(&Opportunity) -> f64,

@@ -25,9 +25,12 @@ pub struct StatusSources {
 impl StatusSources {
     pub fn of(campaign: &Campaign) -> Result<Self, Invalid> {
         let observe = &campaign.observe;
-        for (key, texts) in
-            [("panic", &observe.panic), ("gives_up", &observe.gives_up), ("cause", &observe.cause)]
-        {
+        for (key, texts) in [
+            ("panic", &observe.panic),
+            ("not_panic", &observe.not_panic),
+            ("gives_up", &observe.gives_up),
+            ("cause", &observe.cause),
+        ] {
             for (index, text) in texts.iter().enumerate() {
                 pattern(text, &["observe", key, &index.to_string()])?;
             }

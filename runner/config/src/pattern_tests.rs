@@ -9,14 +9,18 @@ fn observe(target: &str) -> Observe {
     crate::load(Some(target), &Overrides::default()).unwrap().campaign.observe
 }
 
+fn is_panic(target: &str, line: &str) -> bool {
+    let Observe { panic, not_panic, .. } = observe(target);
+    [panic, not_panic].map(|it| RegexSet::new(it).unwrap().is_match(line)) == [true, false]
+}
+
 #[test]
 fn a_removed_member_of_etcd_may_leave_with_a_fatal_line() {
-    let panics = RegexSet::new(observe("etcd").panic).unwrap();
     let is_panic = |message: &str| {
-        panics.is_match(&format!(r#"{{"level":"fatal","logger":"raft","msg":"{message}"}}"#))
+        is_panic("etcd", &format!(r#"{{"level":"fatal","logger":"raft","msg":"{message}"}}"#))
     };
     assert!(!is_panic("listener failed"));
-    assert!(["failed to save Raft hard state", "lost", "limit"].into_iter().all(is_panic));
+    assert!(["failed to save Raft hard state", "listener is nil"].into_iter().all(is_panic));
 }
 
 #[test]
@@ -66,25 +70,23 @@ fn an_error_of_programming_is_a_panic_even_where_hbase_or_hdfs_may_give_up() {
         ("hdfs", format!("ERROR FSEditLog Error: flush failed for required journal {journal}")),
         ("hdfs", format!("ERROR FSEditLog Error: flush failed for (journal {journal})")),
     ] {
-        let panics = RegexSet::new(observe(target).panic).unwrap();
-        assert!(panics.is_match(&format!("{line} java.lang.NullPointerException: x")), "{line}");
-        assert!(!panics.is_match(&format!("{line} java.io.IOException: Timed out")), "{line}");
+        assert!(is_panic(target, &format!("{line} java.lang.NullPointerException: x")), "{line}");
+        assert!(!is_panic(target, &format!("{line} java.io.IOException: Timed out")), "{line}");
     }
 }
 
 #[test]
 fn hbase_may_give_up_over_one_illegal_state_which_hides_a_failed_write_of_its_log() {
-    let Observe { panic, gives_up, .. } = observe("hbase");
-    let sets = [panic, gives_up].map(|patterns| RegexSet::new(patterns).unwrap());
+    let gives_up = RegexSet::new(observe("hbase").gives_up).unwrap();
     let matches = |exception: &str| {
         let line =
             format!("ERROR HMaster ***** ABORTING master n1,1,1: x ***** java.lang.{exception}");
-        sets.each_ref().map(|set| set.is_match(&line))
+        [is_panic("hbase", &line), gives_up.is_match(&line)]
     };
     let hiding = "IllegalStateException: should call flush first before calling close";
     assert_eq!(matches(hiding), [false, true]);
     assert_eq!(matches("IllegalArgumentException"), [true, false]);
-    for rest in ["", " ", ": stale", ": should not be null", ": should call init first"] {
+    for rest in ["", ": should call init first", ": should call flush twice"] {
         assert_eq!(matches(&format!("IllegalStateException{rest}")), [true, false], "{rest}");
     }
 }

@@ -268,6 +268,7 @@ fn each_mistake_is_refused_at_its_line() {
         ("observe.status = ['leader']", "needs a group"),
         ("observe.status = ['(?<trem>1)']", "did you mean `term`"),
         ("observe.panic = ['[']", "not a regular expression"),
+        ("observe.not_panic = ['[']", "not a regular expression"),
         ("observe.gives_up = ['[']", "not a regular expression"),
         ("observe.cause = ['[']", "not a regular expression"),
         ("observe.reacts_within = '16s'", "not from 1s to 15s"),

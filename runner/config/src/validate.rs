@@ -65,6 +65,7 @@ fn check_blast(campaign: &Campaign) -> Checked {
         ("disk", blast.disk.0),
         ("processes", blast.processes.into()),
         ("wall_per_scenario", blast.wall_per_scenario.0),
+        ("stops", blast.stops.unwrap_or(1)),
     ];
     let message = "nothing can run within a bound of zero";
     bounds.into_iter().try_for_each(|(key, bound)| require(bound > 0, &["blast", key], message))

@@ -162,6 +162,7 @@ impl<'a> HostSetup<'a> {
             old_root.map(|root| Mount { source: root.dir.clone(), target: PREVIOUS_ROOT.into() }),
         );
         let (blast, workload) = (&self.campaign.blast, self.workload());
+        let usual_stops = STOPS_PER_SECOND * (workload.duration.as_millis() / 1_000).max(20);
         Ok(Spec {
             seed: self.scenario.seed,
             hosts: (0..self.job(self.jobs().count()).0).map(host).collect::<Result<_, _>>()?,
@@ -169,7 +170,7 @@ impl<'a> HostSetup<'a> {
             links,
             tools: job.until.iter().flat_map(Until::tools).collect(),
             limits: Limits {
-                stops: STOPS_PER_SECOND * (workload.duration.as_millis() / 1_000).max(20),
+                stops: blast.stops.unwrap_or(usual_stops),
                 processes: blast.processes,
                 disk: blast.disk,
                 memory: blast.memory,

@@ -4,8 +4,12 @@
 //! shortest bound, counted from the latest sign that the system is not waiting for that loop.
 
 use faultgate_corpus::VirtualTime;
+use faultgate_corpus::campaign::InvariantName;
+use faultgate_corpus::record::Facts;
+use faultgate_sim::Abort;
 
 use crate::driver::Driver;
+use crate::network::host;
 
 /// The pace is quick enough for any workload, and no slower than a busy machine wakes a thread.
 const ROUNDS_PER_OPERATION: u64 = 20;
@@ -22,6 +26,15 @@ impl Driver<'_> {
         let bounds =
             self.campaign.invariants_under(workload).into_values().filter_map(|it| it.within);
         let shortest = bounds.fold(self.campaign.recovery_bound(workload), Ord::min);
-        self.sim.pace_loops(period, VirtualTime(shortest.0 / PARTS_OF_BOUND));
+        let nodes = self.campaign.nodes().map(host).collect();
+        self.sim.pace_loops(period, VirtualTime(shortest.0 / PARTS_OF_BOUND), nodes);
     }
+}
+
+/// Makes a runaway of a run that has failed after a thread of `repeater` was held back for its
+/// repeats. The delay may be what failed it, but it makes no node crash.
+pub fn blame_repeater(facts: &mut Facts, repeater: &str) {
+    facts.invariants.retain(|name, _| *name == InvariantName::NoCrash.to_string());
+    let why = format!("a thread of {repeater} printed the same again and again, without a rest");
+    facts.inconclusive = Some(Abort::Blast(why).to_string());
 }

@@ -69,6 +69,7 @@ pub struct Recorder<'a> {
     logged: usize,
     statuses: Vec<Regex>,
     panics: Vec<Regex>,
+    not_panics: Vec<Regex>,
     gives_up: Vec<Regex>,
     causes: Vec<Regex>,
     witnesses: Vec<(&'a String, Regex)>,
@@ -112,6 +113,7 @@ impl<'a> Recorder<'a> {
             logged: 0,
             statuses: all(&campaign.observe.status)?,
             panics: all(&campaign.observe.panic)?,
+            not_panics: all(&campaign.observe.not_panic)?,
             gives_up: all(&campaign.observe.gives_up)?,
             causes: all(&campaign.observe.cause)?,
             witnesses: witnesses.collect::<Result<_, _>>()?,
@@ -138,7 +140,7 @@ impl<'a> Recorder<'a> {
                 "512 MiB of logs"
             };
             let why = format!("guests printed over {what}, last on {host}");
-            return Err(Abort::Inconclusive(why));
+            return Err(Abort::Blast(why));
         }
         let buffer = self.unfinished.entry((guest, stream)).or_default();
         buffer.extend(bytes);
@@ -275,10 +277,11 @@ impl<'a> Recorder<'a> {
                 session: Status::LOG_SESSION,
             }));
         }
-        if self.panics.iter().any(|panic| panic.is_match(line)) {
+        let is_in = |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(line));
+        if is_in(&self.panics) && !is_in(&self.not_panics) {
             events.push(OutputEvent::Panic(node, quote(line)));
         }
-        if self.gives_up.iter().any(|farewell| farewell.is_match(line)) {
+        if is_in(&self.gives_up) {
             events.push(OutputEvent::GivesUp(node));
         }
         self.witness(line);

@@ -233,7 +233,9 @@ impl<'a> Island<'a> {
         for ((scenario, is_surveyed), (facts, feedback)) in
             std::mem::take(&mut self.pending).into_iter().zip(results)
         {
-            let feedback = feedback.unwrap_or_default();
+            let mut feedback = feedback.unwrap_or_default();
+            // A run that stalled reports nothing, not even of its steps.
+            feedback.applied.resize(scenario.steps.len(), None);
             let code = feedback.code.iter().copied().map(Covered::Code);
             let reached = code.chain(feedback.logs.iter().cloned().map(Covered::Log));
             let before = self.coverage.len();

@@ -30,6 +30,8 @@ const RESTLESS: u64 = 99;
 /// The seeds of searches in which each power loss breaks the system, in one way or in a new way.
 const SAME_BREAK: u64 = 98;
 const NEW_BREAKS: u64 = 97;
+/// The seed of a search in which each power loss stalls its run.
+const STALLS: u64 = 96;
 
 fn landmark(op: IoKind, file: &'static str) -> Landmark {
     let point = Point::Io { edge: Edge::After, op, file: Some(file.into()), message: None };
@@ -127,12 +129,15 @@ fn search_in(file: &str, strategy: Strategy, seed: u64, budget: u32, model: &Mod
         };
         let mut results = Vec::new();
         for scenario in generation.scenarios {
-            let (mut facts, feedback, bites) = run(&scenario, seed.0 == RESTLESS);
+            let (mut facts, mut feedback, bites) = run(&scenario, seed.0 == RESTLESS);
             let is_hit = facts.fired.iter().any(|it| it.kind == FaultKind::PowerLoss);
             if is_hit && matches!(seed.0, SAME_BREAK | NEW_BREAKS) {
                 let way = if seed.0 == SAME_BREAK { 0 } else { scenarios.len() };
                 let broken = Break { symptom: format!("exit {way}"), ..Break::default() };
                 facts.invariants.insert("no_crash".into(), Outcome::Broken(broken));
+            } else if is_hit && seed.0 == STALLS {
+                (facts.inconclusive, feedback) =
+                    (Some(Facts::WATCHDOG.into()), Feedback::default());
             }
             scenarios.push(scenario);
             bitten = bitten.or(bites.then_some(scenarios.len()));
@@ -199,6 +204,13 @@ fn the_search_turns_from_a_fault_that_only_repeats_a_failure_but_never_gives_it_
     let (same, new) = (hits(SAME_BREAK), hits(NEW_BREAKS));
     let counts = [&same[100..], &same, &new].map(|part| part.iter().filter(|it| **it).count());
     assert!(counts[0] > 0 && 3 * counts[1] < counts[2], "{counts:?}");
+}
+
+#[test]
+fn a_stalled_run_stops_no_search() {
+    for strategy in Strategy::ALL {
+        assert_eq!(search(strategy, STALLS, 90, &Model::default()).stopped, Stopped::Budget);
+    }
 }
 
 #[test]

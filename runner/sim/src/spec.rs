@@ -317,7 +317,7 @@ impl fmt::Display for ExitStatus {
 /// An `Abort` is the reason why a run cannot go on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Abort {
-    /// Happens at the same point of every run: an unsupported call, or the limit on stops.
+    /// Happens at the same point of every run, as an unsupported call does.
     #[error("{0}")]
     Inconclusive(String),
     #[error("{}{}", Facts::BLAST, .0)]

@@ -12,7 +12,7 @@ use faultgate_corpus::profile::Profile;
 use faultgate_corpus::scenario::{IoKind, Step, Target, Trigger};
 use faultgate_corpus::{Rng, VirtualTime};
 
-use super::injection_index::{Cause, InjectionIndex};
+use super::injection_index::{Answer, Cause, InjectionIndex};
 use super::injection_point::InjectionPoint;
 use crate::action::{Action, expecting, trigger};
 use crate::chance::by_weight;
@@ -27,8 +27,10 @@ const LEAD: VirtualTime = VirtualTime::from_secs(1);
 /// One in this many steps that come inside a fault takes over from it, so that one node recovers
 /// just as another is hit.
 pub const HAND_OVER: u64 = 3;
-/// The fewest steps of a chase, which is a fault that moves from node to node.
+/// The fewest steps that are drawn for a chase, which is a fault that moves from node to node.
 const CHASE: usize = 3;
+/// A chase gets no further step once the chance that it comes so far is below this.
+const CHASE_REACH: f64 = 0.1;
 
 /// The longest that all but a few packets take on a sound network.
 const FLIGHT: VirtualTime = VirtualTime::from_micros(500);
@@ -198,10 +200,15 @@ impl<'k, 'a> Draft<'k, 'a> {
         let length = rng.within(CHASE as u64..=room);
         let on = self.declared(&role).unwrap_or(Target::Any);
         self.add(opener, (Trigger::Time { at: from }, on), from, &role);
+        let weights: Vec<_> = answers.iter().map(|answer| answer.weight).collect();
+        let mut reach = 1.0;
         for _ in 1..length {
+            if reach < CHASE_REACH {
+                break;
+            }
             let (last, rng) = (self.last.take()?, &mut self.context.rng);
-            let weights: Vec<_> = answers.iter().map(|(_, weight)| *weight).collect();
-            let point = &answers[by_weight(&weights, rng)?].0;
+            let Answer { point, chance, .. } = &answers[by_weight(&weights, rng)?];
+            reach *= chance;
             let action = short.filter(|_| rng.chance(1, 4)).unwrap_or(opener);
             let (at, longest) =
                 (last.shifted(point, point.seen.at), self.context.campaign.faults.longest);

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use faultgate_corpus::Rng;
 use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::feedback::{Feedback, Situation};
+use faultgate_corpus::feedback::Feedback;
 use faultgate_corpus::scenario::Scenario;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -28,9 +28,16 @@ const LASTING: u32 = 3;
 /// it.
 const FAIR_REWARD: f64 = 8.0;
 
-/// The candidates for a chase: an action, the role that it hits, and the weighted points at which
-/// other nodes have changed their state in answer.
-pub type Candidates = (Action, Option<String>, Vec<(Rc<InjectionPoint>, f64)>);
+/// The candidates for a chase: an action, the role that it hits, and the answers to it.
+pub type Candidates = (Action, Option<String>, Vec<Answer>);
+
+/// An answer is a point at which another node has changed its state, because of a step.
+pub struct Answer {
+    pub point: Rc<InjectionPoint>,
+    /// The chance that it comes again after such a step.
+    pub chance: f64,
+    pub weight: f64,
+}
 
 /// A cause is what precedes an injection point: the last step's action, and the role of its target.
 /// `None` stands for the time between faults.
@@ -68,11 +75,15 @@ pub struct IndexedRun {
 impl InjectionIndex {
     /// The injection points that have followed a cause, each with the chance that it does so again.
     pub fn pool(&self, cause: &Cause) -> impl Iterator<Item = (Rc<InjectionPoint>, f64)> {
-        let count = |key| self.followed.get(&key).copied().map_or(0.0, f64::from);
         self.pools.get(cause).into_iter().flatten().map(move |point| {
-            let came = count(key((cause, key((point.place, point.state)))));
-            (point.clone(), point.typical * came / (count(key(cause)) + 0.5))
+            (point.clone(), point.typical * self.chance(cause, key((point.place, point.state))))
         })
+    }
+
+    /// The chance that a cause is followed by what has this key.
+    fn chance(&self, cause: &Cause, follower: u64) -> f64 {
+        let count = |key| self.followed.get(&key).copied().map_or(0.0, f64::from);
+        count(key((cause, follower))) / (count(key(cause)) + 0.5)
     }
 
     /// A few of the injection points that have followed any step, each with its cause and its
@@ -123,6 +134,9 @@ impl InjectionIndex {
             let exact = key((point.place, point.state));
             if followers.insert((point.seen.step, exact)) {
                 *self.followed.entry(key((&cause, exact))).or_default() += 1;
+            }
+            if point.is_answer() && followers.insert((point.seen.step, point.place)) {
+                *self.followed.entry(key((&cause, point.place))).or_default() += 1;
             }
             if self.pooled.insert(key((&cause, point.place, &point.seen.situation))) {
                 let pool = self.pools.entry(cause).or_default();
@@ -203,26 +217,27 @@ impl InjectionIndex {
         Some((index, action))
     }
 
-    /// An action to chase a role with, that role, and the changes of state with which other nodes
-    /// have answered it, each with a weight.
+    /// Picks an action and a role to chase, and prefers those that are reliably answered.
     pub fn chase_candidates(&self, actions: &[Action], rng: &mut Rng) -> Option<Candidates> {
         let mut found = Vec::new();
-        for cause in self.pools.keys() {
+        for (cause, pool) in &self.pools {
             let Some((action, role)) = cause.clone().filter(|(action, _)| action.long) else {
                 continue;
             };
             let mut answers = BTreeMap::new();
-            for (point, _) in self.pool(cause) {
-                let Situation { role: new, under, .. } = &point.seen.situation;
-                if point.is_state_point()
-                    && under.is_none()
-                    && matches!(point.anchor, Some((false, _)))
-                {
-                    let weight = point.weight * if *new == role { 4.0 } else { 1.0 };
-                    answers.entry(point.place).or_insert((point, weight));
-                }
+            for point in pool.iter().filter(|point| point.is_answer()) {
+                let chance = self.chance(cause, point.place);
+                let succeeds = if point.seen.situation.role == role { 4.0 } else { 1.0 };
+                // A chase needs its answer several times in a row.
+                let weight = point.weight * succeeds * chance * chance;
+                answers.entry(point.place).or_insert(Answer {
+                    point: point.clone(),
+                    chance,
+                    weight,
+                });
             }
-            let weight = self.share(action, actions) * answers.values().map(|a| a.1).sum::<f64>();
+            let answered: f64 = answers.values().map(|answer| answer.weight).sum();
+            let weight = self.share(action, actions) * answered;
             found.push((weight, (action, role, answers.into_values().collect())));
         }
         let weights: Vec<_> = found.iter().map(|(weight, _)| *weight).collect();

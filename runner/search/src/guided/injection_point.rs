@@ -47,6 +47,13 @@ impl InjectionPoint {
         !matches!(self.landmark.point, Point::Io { .. })
     }
 
+    /// Whether it is a change of state on another node, while a step was in force.
+    pub fn is_answer(&self) -> bool {
+        self.is_state_point()
+            && self.seen.situation.under.is_none()
+            && matches!(self.anchor, Some((false, _)))
+    }
+
     pub fn is_on_disk(&self) -> bool {
         matches!(self.landmark.point, Point::Io { file: Some(_), .. })
     }

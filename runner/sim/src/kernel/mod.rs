@@ -22,6 +22,7 @@ mod pace;
 mod path;
 mod pipe;
 mod program;
+mod repeats;
 mod rewrite;
 mod schedule;
 mod shm;

@@ -23,15 +23,20 @@ const BULK: i64 = 4_096;
 /// `Pace` holds the arguments of [`Sim::pace_loops`], and when the pacing ends.
 #[derive(Default)]
 pub(crate) struct Pace {
-    period: u64,
+    pub(super) period: u64,
     length: u64,
     until: u64,
+    pub(super) nodes: Vec<HostId>,
+    /// See [`Sim::repeater`].
+    pub(super) repeater: Option<String>,
 }
 
 impl Sim {
     /// For `length`, a thread that keeps finding events at once gets one round in each `period`.
-    pub fn pace_loops(&mut self, period: VirtualTime, length: VirtualTime) {
-        self.pace = Pace { period: period.0, length: length.0, until: self.now + length.0 };
+    /// A thread on one of `nodes` is also held back if it keeps printing the same.
+    pub fn pace_loops(&mut self, period: VirtualTime, length: VirtualTime, nodes: Vec<HostId>) {
+        let (period, length) = (period.0, length.0);
+        self.pace = Pace { period, length, until: self.now + length, nodes, repeater: None };
     }
 
     /// Lets the pace last for its whole length from now on.

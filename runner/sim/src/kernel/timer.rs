@@ -88,7 +88,9 @@ impl Sim {
         self.timers.ticks += 1;
         if self.timers.ticks > self.limits.stops {
             let limit = self.limits.stops;
-            return Err(Abort::Inconclusive(format!("guests' timers expired over {limit} times")));
+            return Err(Abort::Blast(format!(
+                "more than {limit} timer expiries, which count as stops"
+            )));
         }
         let timer = &self.guest_timers[id];
         let mut expirations = 1;

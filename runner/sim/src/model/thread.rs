@@ -1,5 +1,9 @@
 //! Guest threads, and the state of the system call that each is in.
 
+use std::collections::BTreeSet;
+
+use faultgate_corpus::Digest;
+
 use std::ops::Range;
 
 use super::futex::FutexKey;
@@ -40,6 +44,9 @@ pub struct Thread {
     pub lags_until: u64,
     /// When the rounds of its event loop would have ended, at the [pace](crate::Sim::pace_loops).
     pub paced_until: u64,
+    /// What it has printed lately, and when its repeats of that would have ended, at the pace.
+    pub printed: BTreeSet<Digest>,
+    pub repeats_until: u64,
 }
 
 impl Thread {
@@ -64,6 +71,8 @@ impl Thread {
             is_slow: None,
             lags_until: 0,
             paced_until: 0,
+            printed: BTreeSet::new(),
+            repeats_until: 0,
         }
     }
 }

@@ -192,10 +192,8 @@ impl Sim {
         self.stops += 1;
         self.threads[tid].stop = self.stops;
         if self.stops > self.limits.stops {
-            let (who, limit) = (self.describe(tid), self.limits.stops);
-            return Err(Abort::Inconclusive(format!(
-                "the limit of {limit} stops was reached; the last was {who}'s"
-            )));
+            let (limit, busiest) = (self.limits.stops, self.name_busiest());
+            return Err(Abort::Blast(format!("more than {limit} stops; {busiest}")));
         }
         Ok(())
     }

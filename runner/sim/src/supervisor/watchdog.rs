@@ -57,10 +57,8 @@ impl Sim {
             tick_every(PERIOD)?;
         }
         if let Some(wall) = self.limits.wall.filter(|&wall| now - self.watchdog.started > wall) {
-            let mut why = format!("over the wall_per_scenario bound of {wall:?}");
-            if let Some((tid, _)) = self.threads.iter().max_by_key(|(_, thread)| thread.cpu) {
-                why += &format!("; a thread of {} made the most calls", self.describe(tid));
-            }
+            let why =
+                format!("over the wall_per_scenario bound of {wall:?}; {}", self.name_busiest());
             return Err(Abort::Watchdog(why));
         }
         // Our own counts too: what guests write without syncing is kept here.
@@ -77,6 +75,14 @@ impl Sim {
             )));
         }
         Ok(true)
+    }
+
+    /// Says where to look for a livelock.
+    pub(super) fn name_busiest(&self) -> String {
+        match self.threads.iter().max_by_key(|(_, thread)| thread.cpu) {
+            Some((tid, _)) => format!("a thread of {} made the most calls", self.describe(tid)),
+            None => "no guest was running".into(),
+        }
     }
 
     pub(super) fn expect_more_spins(&mut self) -> std::io::Result<()> {

@@ -6,7 +6,7 @@ use super::common::buffers::{Buffers, LARGEST_TRANSFER};
 use super::common::call::{Call, Reply, SyscallError, SyscallResult, fail, give};
 use super::net::{receive, send};
 use super::{file, inotify, pipe, terminal};
-use crate::model::id::ObjectId;
+use crate::model::id::{ObjectId, Tid};
 use crate::model::object::{FileArea, IN, OUT, ObjectKind};
 use crate::os::files::status_flags;
 use crate::os::memory::Errno;
@@ -15,10 +15,18 @@ use crate::spec::{Event, GuestId, Stream};
 
 impl Sim {
     /// The writer stands still until the caller has seen the bytes.
-    fn output(&mut self, guest: GuestId, stream: Stream, buffers: &Buffers) -> SyscallResult {
+    fn output(
+        &mut self,
+        tid: Tid,
+        (guest, stream): (GuestId, Stream),
+        buffers: &Buffers,
+    ) -> SyscallResult {
         let bytes = buffers.gather(0, LARGEST_TRANSFER)?;
         let len = bytes.len();
         self.trace.bytes(&bytes);
+        if !matches!(stream, Stream::Reports { .. }) {
+            self.pace_repeats(tid, &bytes);
+        }
         self.events.push_back(Event::Output { guest, stream, bytes });
         give(len)
     }
@@ -145,7 +153,7 @@ pub fn write_object(
                 return fail(libc::EBADF);
             }
             let guest = sim.processes[call.pid].guest;
-            sim.output(guest, Stream::Reports { process: call.pid }, buffers)
+            sim.output(call.tid, (guest, Stream::Reports { process: call.pid }), buffers)
         }
         ObjectKind::File(_) => file::write(sim, call, id, buffers, offset, flags),
         _ if offset.is_some() => fail(libc::ESPIPE),
@@ -154,7 +162,9 @@ pub fn write_object(
             terminal::write(sim, call, id, (terminal, is_master), buffers)
         }
         ObjectKind::Random => give(buffers.len()),
-        &mut ObjectKind::Console { guest, stream } => sim.output(guest, stream, buffers),
+        &mut ObjectKind::Console { guest, stream } => {
+            sim.output(call.tid, (guest, stream), buffers)
+        }
         &mut ObjectKind::Pipe(end) => pipe::write(sim, call, (id, end), buffers),
         ObjectKind::Counter { value, .. } => {
             let word = buffers.gather(0, 8)?.try_into().map_err(|_| Errno(libc::EINVAL))?;

@@ -1,0 +1,52 @@
+//! Pacing of a thread that prints the same text again and again.
+//!
+//! Such a thread retries something that fails at once, and often does so for ever. At full speed
+//! the scenario would run out of real time before it could judge anything. Unlike [the pace of
+//! other loops](super::pace), this one never ends, so the caller must not blame a missed bound on
+//! the system.
+
+use faultgate_corpus::Digest;
+
+use crate::model::id::Tid;
+use crate::sim::Sim;
+
+/// A thread may be this many repeats ahead of one in each period.
+const FREE_REPEATS: u64 = 10_000;
+/// Each further repeat takes this many periods.
+const PERIODS_PER_REPEAT: u64 = 10;
+/// A thread's texts are forgotten when it has printed this many different ones.
+const MOST_TEXTS: usize = 512;
+
+impl Sim {
+    /// The program and the host of the first thread that was held back for its repeats.
+    pub fn repeater(&self) -> Option<&str> {
+        self.pace.repeater.as_deref()
+    }
+
+    /// Call this with each write to the standard output or error.
+    pub(crate) fn pace_repeats(&mut self, tid: Tid, text: &[u8]) {
+        let (now, period, thread) = (self.now, self.pace.period, &mut self.threads[tid]);
+        if !self.pace.nodes.contains(&thread.host) {
+            return;
+        }
+        if thread.printed.len() == MOST_TEXTS {
+            thread.printed.clear();
+        }
+        if thread.printed.insert(Digest::of(text)) {
+            return;
+        }
+        let (due, last_free) =
+            (now.max(thread.repeats_until) + period, now + FREE_REPEATS * period);
+        if due <= last_free {
+            thread.repeats_until = due;
+            return;
+        }
+        // The delay does not count as a rest.
+        let delay = PERIODS_PER_REPEAT * period;
+        thread.repeats_until = last_free + period + delay;
+        self.hold_back(tid, delay);
+        if self.pace.repeater.is_none() {
+            self.pace.repeater = Some(self.describe(tid));
+        }
+    }
+}
