@@ -70,7 +70,7 @@ impl FeedbackCollector {
             &Point::Io { edge, op, ref file, ref message } => {
                 let plain = key(Point::Io { edge, op, file: None, message: None });
                 let plain = message.as_ref().map(|_| plain);
-                let file = file.as_deref().map(|file| template(file).into());
+                let file = file.as_deref().map(|file| file_pattern(file).into());
                 let message = message.as_deref().map(|message| message.to_owned().into());
                 (Point::Io { edge, op, file, message }, plain)
             }
@@ -97,5 +97,43 @@ impl NodeView {
             _ => {}
         }
         self.last_io.replace(pattern) == Some(pattern) && file.is_some()
+    }
+}
+
+/// A path without its numbers, and without words such as `mkstemp` draws. Another run has other
+/// such words, so a trigger that waited for one would never come.
+fn file_pattern(path: &str) -> String {
+    let is_drawn = |word: &str| {
+        // The capitals of a name such as `currentEpoch` divide it into words.
+        let mut parts = word.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase());
+        word.len() >= 6 && word.contains(char::is_lowercase) && parts.any(|part| part.len() < 3)
+    };
+    let mut plain = String::new();
+    for piece in path.split_inclusive(|it: char| !it.is_alphanumeric()) {
+        let word = piece.trim_end_matches(|it: char| !it.is_alphanumeric());
+        plain.extend([if is_drawn(word) { "0" } else { word }, &piece[word.len()..]]);
+    }
+    template(&plain)
+}
+
+#[cfg(test)]
+mod tests {
+    use faultgate_corpus::point::matches;
+
+    use super::file_pattern;
+
+    #[test]
+    fn the_pattern_for_a_file_hides_drawn_words_and_keeps_names() {
+        for (path, expected) in [
+            ("/data/redis.conf.QEuCbC", "/data/redis.conf.*"),
+            ("/data/redis.conf.ugwcLq", "/data/redis.conf.*"),
+            ("/data/S-R3F-eYcVlaKZ/msgs/1.blk", "/data/S-*/msgs/*.blk"),
+            ("/data/version-2/currentEpoch.tmp", "/data/version-*/currentEpoch.tmp"),
+            ("/data/MANIFEST", "/data/MANIFEST"),
+            ("/data/myId/données", "/data/myId/données"),
+        ] {
+            assert_eq!(file_pattern(path), expected);
+            assert!(matches(expected, path), "{path}");
+        }
     }
 }
