@@ -161,7 +161,9 @@ fn a_node_that_repeats_itself_is_held_back_and_can_still_pass_or_crash() {
     };
     waiting("again", "sleep 999").exits(0);
     waiting("again", "echo 'panic: at last'; sleep 999").exits(1).says("broken: no_crash");
-    waiting("$((entry += 1))", "sleep 999").exits(3).says("more than 60000 stops");
+    waiting("-n $((entry += 1)); echo; echo applied", "sleep 999")
+        .exits(3)
+        .says("more than 60000 stops");
 }
 
 #[test]

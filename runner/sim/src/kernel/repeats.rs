@@ -14,6 +14,9 @@ use crate::sim::Sim;
 const FREE_REPEATS: u64 = 10_000;
 /// Each further repeat takes this many periods.
 const PERIODS_PER_REPEAT: u64 = 10;
+/// A new text shows progress, and makes up for this many repeats. A line about progress may come
+/// in pieces, of which only one is new.
+const REPEATS_PER_NEWS: u64 = 20;
 /// A thread's texts are forgotten when it has printed this many different ones.
 const MOST_TEXTS: usize = 512;
 
@@ -33,6 +36,9 @@ impl Sim {
             thread.printed.clear();
         }
         if thread.printed.insert(Digest::of(text)) {
+            thread.repeats_until = thread.repeats_until.saturating_sub(REPEATS_PER_NEWS * period);
+            return;
+        } else if !text.ends_with(b"\n") {
             return;
         }
         let (due, last_free) =
