@@ -10,7 +10,7 @@ fn a_runaway_is_saved_and_replays_and_hides_no_finding() {
         ("tail /dev/zero", "watchdog: over the memory bound of 256MiB"),
         (
             "while :; do [ -e go ]; done",
-            "blast bound exceeded: more than 150000 stops; a thread of sh on n2 made the most calls",
+            "blast bound exceeded: more than 40000 stops; a thread of sh on n2 made the most calls",
         ),
         (
             "while :; do echo again; done",
@@ -22,7 +22,7 @@ fn a_runaway_is_saved_and_replays_and_hides_no_finding() {
         let project = Project::with_script(&script);
         // So lenient that the runaways alone would not keep it from shipping.
         project.edit("policy.toml", "theta_p = 0.76", "theta_p = 0.999");
-        project.edit("faultgate.toml", "processes =", "stops = 150000\nprocesses =");
+        project.edit("faultgate.toml", "processes =", "stops = 40000\nprocesses =");
         let options = "--seed 1 --profile crashes --estimate 6 --shrink 0";
         let ran = project.run(options).exits(3).json();
         assert!(ran["stopped"].is_null() && ran["estimate_scenarios"] == 6, "{ran}");

@@ -66,6 +66,7 @@ fn any_other_edit_is_named_and_the_base_runs() {
         ("\"leader\"", "\"leader\", \"nobody\"", "faults.roles"),
         ("binaries = [", "binaries = [\"extra\", ", "system.binaries"),
         ("nodes = 3", "nodes = 1", "system.nodes"),
+        ("config.log", "observe.not_panic = [\"panic\"]\nconfig.log", "observe.not_panic"),
     ] {
         let (review, allowed) = review(from, to);
         assert_eq!(Vec::from_iter(review.edits.iter().map(|edit| edit.path.join("."))), [path]);
