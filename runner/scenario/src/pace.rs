@@ -31,10 +31,10 @@ impl Driver<'_> {
     }
 }
 
-/// Makes a runaway of a run that has failed after a thread of `repeater` was held back for its
-/// repeats. The delay may be what failed it, but it makes no node crash.
-pub fn blame_repeater(facts: &mut Facts, repeater: &str) {
+/// Makes a runaway of a run that has failed after a thread of `reprinter` was held back for its
+/// reprints. The delay may be what failed it, but it makes no node crash.
+pub fn blame_reprinter(facts: &mut Facts, reprinter: &str) {
     facts.invariants.retain(|name, _| *name == InvariantName::NoCrash.to_string());
-    let why = format!("a thread of {repeater} printed the same again and again, without a rest");
+    let why = format!("a thread of {reprinter} printed the same again and again, without a rest");
     facts.inconclusive = Some(Abort::Blast(why).to_string());
 }

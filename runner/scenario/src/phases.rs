@@ -98,7 +98,7 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
     };
     // A run that the user stopped is not judged.
     let slowed = driver.sim.has_slowed_a_loop() && data.is_none();
-    let repeater = driver.sim.repeater().filter(|_| data.is_none()).map(String::from);
+    let reprinter = driver.sim.reprinter().filter(|_| data.is_none()).map(String::from);
     data.map_or(Ok(()), |file| driver.save_data(file))?;
     let (mut execution, mut sim) = driver.conclude(cut_short);
     if is_shared {
@@ -111,8 +111,9 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
         let abort = Abort::Watchdog(why.into());
         facts.inconclusive = Some(if has_record { abort.to_string() } else { return Err(abort) });
     }
-    if let Some(repeater) = repeater.filter(|_| has_failed && !is_control && !facts.has_stalled()) {
-        crate::pace::blame_repeater(facts, &repeater);
+    if let Some(reprinter) = reprinter.filter(|_| has_failed && !is_control && !facts.has_stalled())
+    {
+        crate::pace::blame_reprinter(facts, &reprinter);
     }
     if facts.has_stalled() {
         facts.invariants.clear();

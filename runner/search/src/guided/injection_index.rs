@@ -12,7 +12,7 @@ use faultgate_corpus::scenario::Scenario;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::injection_point::{InjectionPoint, RARE, ROUTINE, injection_points, key};
-use super::repeats::Repeats;
+use super::rediscoveries::Rediscoveries;
 use crate::action::Action;
 use crate::chance::{by_weight, unit};
 use crate::setups::Setup;
@@ -63,7 +63,7 @@ pub struct InjectionIndex {
     followed: FxHashMap<u64, u32>,
     /// For each action, a moving mean of the root of the coverage that its runs added.
     rewards: BTreeMap<Action, f64>,
-    pub repeats: Repeats,
+    pub rediscoveries: Rediscoveries,
 }
 
 /// An indexed run: its injection points, and whether any of its landmarks or situations was new.
@@ -93,7 +93,7 @@ impl InjectionIndex {
         let mut sample = Vec::new();
         for cause in self.pools.keys() {
             let Some((opener, _)) = cause else { continue };
-            let unspoilt = self.repeats.chance_of_none(opener.kind);
+            let unspoilt = self.rediscoveries.chance_of_none(opener.kind);
             let some = self.pool(cause).filter(|_| rng.chance(POOL as u64, all));
             sample.extend(some.map(|(point, chance)| (cause.clone(), (point, chance * unspoilt))));
         }
@@ -294,7 +294,7 @@ impl InjectionIndex {
         let alike = actions.iter().filter(|other| other.kind == action.kind).count();
         // An action that gets fewer turns keeps more untried points, whose worth would make up for
         // most of a plain factor.
-        action.share() / alike as f64 * self.repeats.chance_of_none(action.kind).powi(3)
+        action.share() / alike as f64 * self.rediscoveries.chance_of_none(action.kind).powi(3)
     }
 }
 

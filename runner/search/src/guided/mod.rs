@@ -5,7 +5,7 @@ mod draft;
 mod injection_index;
 mod injection_point;
 mod parents;
-mod repeats;
+mod rediscoveries;
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::feedback::Feedback;
@@ -78,7 +78,7 @@ impl<'a> Guided<'a> {
             injections.add_run((campaign, scenario, &setup), feedback, rng);
         let applied = scenario.steps.iter().zip(&feedback.applied).filter(|(_, a)| a.is_some());
         injections.credit(applied.map(|(step, _)| Action::of(campaign, step)), covered);
-        injections.repeats.add_run(facts);
+        injections.rediscoveries.add_run(facts);
         let is_new = is_new || covered > 0;
         // The children of a run that broke would mostly find the same again.
         if !is_new || facts.breaks().next().is_some() || facts.doubt().is_some() {

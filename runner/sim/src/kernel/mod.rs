@@ -22,7 +22,7 @@ mod pace;
 mod path;
 mod pipe;
 mod program;
-mod repeats;
+mod reprints;
 mod rewrite;
 mod schedule;
 mod shm;

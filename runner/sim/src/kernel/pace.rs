@@ -27,8 +27,8 @@ pub(crate) struct Pace {
     length: u64,
     until: u64,
     pub(super) nodes: Vec<HostId>,
-    /// See [`Sim::repeater`].
-    pub(super) repeater: Option<String>,
+    /// See [`Sim::reprinter`].
+    pub(super) reprinter: Option<String>,
 }
 
 impl Sim {
@@ -36,7 +36,7 @@ impl Sim {
     /// A thread on one of `nodes` is also held back if it keeps printing the same.
     pub fn pace_loops(&mut self, period: VirtualTime, length: VirtualTime, nodes: Vec<HostId>) {
         let (period, length) = (period.0, length.0);
-        self.pace = Pace { period, length, until: self.now + length, nodes, repeater: None };
+        self.pace = Pace { period, length, until: self.now + length, nodes, reprinter: None };
     }
 
     /// Lets the pace last for its whole length from now on.

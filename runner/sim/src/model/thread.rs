@@ -44,9 +44,9 @@ pub struct Thread {
     pub lags_until: u64,
     /// When the rounds of its event loop would have ended, at the [pace](crate::Sim::pace_loops).
     pub paced_until: u64,
-    /// What it has printed lately, and when its repeats of that would have ended, at the pace.
+    /// What it has printed lately, and when its reprints of that would have ended, at the pace.
     pub printed: BTreeSet<Digest>,
-    pub repeats_until: u64,
+    pub reprints_until: u64,
 }
 
 impl Thread {
@@ -72,7 +72,7 @@ impl Thread {
             lags_until: 0,
             paced_until: 0,
             printed: BTreeSet::new(),
-            repeats_until: 0,
+            reprints_until: 0,
         }
     }
 }

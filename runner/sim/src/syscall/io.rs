@@ -25,7 +25,7 @@ impl Sim {
         let len = bytes.len();
         self.trace.bytes(&bytes);
         if !matches!(stream, Stream::Reports { .. }) {
-            self.pace_repeats(tid, &bytes);
+            self.pace_reprints(tid, &bytes);
         }
         self.events.push_back(Event::Output { guest, stream, bytes });
         give(len)

@@ -10,24 +10,24 @@ use faultgate_corpus::Digest;
 use crate::model::id::Tid;
 use crate::sim::Sim;
 
-/// A thread may be this many repeats ahead of one in each period.
-const FREE_REPEATS: u64 = 10_000;
-/// Each further repeat takes this many periods.
-const PERIODS_PER_REPEAT: u64 = 10;
-/// A new text shows progress, and makes up for this many repeats. A line about progress may come
+/// A thread may be this many reprints ahead of one in each period.
+const FREE_REPRINTS: u64 = 10_000;
+/// Each further reprint takes this many periods.
+const PERIODS_PER_REPRINT: u64 = 10;
+/// A new text shows progress, and makes up for this many reprints. A line about progress may come
 /// in pieces, of which only one is new.
-const REPEATS_PER_NEWS: u64 = 20;
+const REPRINTS_PER_NEWS: u64 = 20;
 /// A thread's texts are forgotten when it has printed this many different ones.
 const MOST_TEXTS: usize = 512;
 
 impl Sim {
-    /// The program and the host of the first thread that was held back for its repeats.
-    pub fn repeater(&self) -> Option<&str> {
-        self.pace.repeater.as_deref()
+    /// The program and the host of the first thread that was held back for its reprints.
+    pub fn reprinter(&self) -> Option<&str> {
+        self.pace.reprinter.as_deref()
     }
 
     /// Call this with each write to the standard output or error.
-    pub(crate) fn pace_repeats(&mut self, tid: Tid, text: &[u8]) {
+    pub(crate) fn pace_reprints(&mut self, tid: Tid, text: &[u8]) {
         let (now, period, thread) = (self.now, self.pace.period, &mut self.threads[tid]);
         if !self.pace.nodes.contains(&thread.host) {
             return;
@@ -36,23 +36,24 @@ impl Sim {
             thread.printed.clear();
         }
         if thread.printed.insert(Digest::of(text)) {
-            thread.repeats_until = thread.repeats_until.saturating_sub(REPEATS_PER_NEWS * period);
+            thread.reprints_until =
+                thread.reprints_until.saturating_sub(REPRINTS_PER_NEWS * period);
             return;
         } else if !text.ends_with(b"\n") {
             return;
         }
         let (due, last_free) =
-            (now.max(thread.repeats_until) + period, now + FREE_REPEATS * period);
+            (now.max(thread.reprints_until) + period, now + FREE_REPRINTS * period);
         if due <= last_free {
-            thread.repeats_until = due;
+            thread.reprints_until = due;
             return;
         }
         // The delay does not count as a rest.
-        let delay = PERIODS_PER_REPEAT * period;
-        thread.repeats_until = last_free + period + delay;
+        let delay = PERIODS_PER_REPRINT * period;
+        thread.reprints_until = last_free + period + delay;
         self.hold_back(tid, delay);
-        if self.pace.repeater.is_none() {
-            self.pace.repeater = Some(self.describe(tid));
+        if self.pace.reprinter.is_none() {
+            self.pace.reprinter = Some(self.describe(tid));
         }
     }
 }
