@@ -10,6 +10,9 @@ use crate::fault::FaultKind;
 use crate::point::Point;
 use crate::{NodeId, VirtualTime};
 
+/// How long a node is taken to recover after its fault has ended.
+pub const RECOVERY: VirtualTime = VirtualTime::from_secs(2);
+
 /// A watch is the search's request that a run return feedback.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Watch {
@@ -36,6 +39,7 @@ pub struct Feedback {
 pub struct Applied {
     pub at: VirtualTime,
     pub ended: VirtualTime,
+    pub node: NodeId,
     /// The role that its node had.
     pub role: Option<String>,
 }
@@ -63,7 +67,7 @@ pub struct Sighting {
     pub at: VirtualTime,
     /// From this time on, no other point of this node fits the landmark first.
     pub clear_from: VirtualTime,
-    /// The step that was last applied or ended, unless that is long past. Numbered from 0.
+    /// The step that was last applied or ended. Numbered from 0.
     pub step: Option<usize>,
 }
 

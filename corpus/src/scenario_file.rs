@@ -335,6 +335,7 @@ blast = { memory = "1GiB", disk = "1GiB", processes = 9, wall_per_scenario = "9s
             ("sync = false,", "", ":3: config: `sync` has no value"),
             ("sync = false", "synk = false", ":3: config.synk: unknown parameter; did you mean"),
             ("nth = 3", "nth = 0", ":5: steps.when: `nth` counts from 1"),
+            ("on = \"leader\"", "on = 'same node'", ":6: steps.on: `same node` needs a trigger"),
             ("on = \"leader\"", "on = \"leadr\"", ":6: steps.on: unknown role `leadr`; did you"),
             ("\"power-loss\"", "\"powerloss\"", ":7: unknown name `powerloss`; did you mean"),
             ("\"power-loss\"", "\"crash\", by = \"1s\"", ":7: steps.fault: crash takes no `by`"),

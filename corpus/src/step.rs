@@ -57,6 +57,7 @@ impl Step {
             Target::Node(node) => node.to_string(),
             Target::Role(role) => format!("a {role}"),
             Target::Any => "any node".into(),
+            Target::Same => "the same node".into(),
         };
         let only = only.as_ref().map(|only| format!(", only {only}")).unwrap_or_default();
         match properties.lasts {

@@ -20,6 +20,10 @@ pub fn check_step(index: usize, step: &Step, campaign: &Campaign) -> Result<(), 
     let system = &campaign.system;
     let check_target = |target: &Target, key| match target {
         Target::Any => Ok(()),
+        Target::Same => {
+            let follows = matches!(step.when, Trigger::Step { .. });
+            require(follows, key, "`same node` needs a trigger of the kind `step`")
+        }
         Target::Node(node) => {
             let message = format!("there is no {node} among {} nodes", system.nodes);
             require(node.0 < system.nodes, key, &message)

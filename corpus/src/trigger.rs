@@ -153,7 +153,8 @@ impl fmt::Display for Trigger {
     }
 }
 
-/// A target is the node that a step hits. Files write `n2`, `any`, or a role such as `leader`.
+/// A target is the node that a step hits. Files write `n2`, `any`, `same node`, or a role such as
+/// `leader`.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Target {
     Node(NodeId),
@@ -161,6 +162,8 @@ pub enum Target {
     Role(String),
     /// Whichever node reaches the trigger's point, or else one that the seed picks.
     Any,
+    /// The node that was hit by the step which a [`Trigger::Step`] names.
+    Same,
 }
 
 impl fmt::Display for Target {
@@ -169,6 +172,7 @@ impl fmt::Display for Target {
             Self::Node(node) => node.fmt(f),
             Self::Role(role) => f.write_str(role),
             Self::Any => f.write_str("any"),
+            Self::Same => f.write_str("same node"),
         }
     }
 }
@@ -180,6 +184,7 @@ impl FromStr for Target {
         Ok(match text.parse() {
             Ok(node) => Self::Node(node),
             Err(_) if text == "any" => Self::Any,
+            Err(_) if text == "same node" => Self::Same,
             Err(_) => Self::Role(text.into()),
         })
     }

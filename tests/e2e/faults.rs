@@ -377,3 +377,14 @@ fn a_step_that_takes_over_waits_for_the_one_before_and_ends_it() {
     near(felt.fired[&2].0, 1_300);
     near(felt.fired[&3].0, 1_500);
 }
+
+#[test]
+fn a_step_on_the_same_node_follows_the_step_that_it_names() {
+    let after =
+        |number| format!(r#"kind = "step", step = {number}, moment = "began", delay = "1s""#);
+    let (first, second) =
+        (step(&at("0.5s"), "n3", &kind("reset")), step(&at("1s"), "n1", &kind("reset")));
+    let [third, fourth] = [1, 2].map(|number| step(&after(number), "same node", &kind("reset")));
+    let felt = replay(&[&first, &second, &third, &fourth]);
+    assert_eq!([3, 4].map(|number| felt.fired[&number].1.clone()), [[3], [1]]);
+}

@@ -1,13 +1,15 @@
-//! Slow threads, and too many open files.
+//! Slow and stalled threads, and too many open files.
 
 use serde_json::{Value, json};
 
 use crate::systems::{KV, Project, breaking};
 
 /// `kv` under one kind of the family, and resets, after which connections are accepted again.
-fn without(kind: &str) -> Project {
+fn under(kind: &str) -> Project {
     let project = Project::with_programs(KV);
-    let faults = format!("'resource']\nexcept = ['{kind}', 'partition', 'delay', 'loss']");
+    let mut except = vec!["slow-threads", "stall", "file-limit", "partition", "delay", "loss"];
+    except.retain(|other| *other != kind);
+    let faults = format!("'resource']\nexcept = {except:?}");
     project.edit("faultgate.toml", r#""process", "network""#, r#""network""#);
     project.edit("faultgate.toml", r#""disk", "clock"]"#, &faults);
     project
@@ -18,8 +20,8 @@ fn run(project: &Project, args: &str) -> Value {
 }
 
 #[test]
-fn only_slow_threads_show_a_race_with_a_timer() {
-    let project = without("file-limit");
+fn slow_threads_show_a_race_with_a_timer() {
+    let project = under("slow-threads");
     let sound = run(&project, "--estimate 6");
     assert_eq!(sound["findings"], json!([]));
     assert!(sound["scope"]["faults"]["slow-threads"].as_u64() > Some(0), "{sound:#}");
@@ -32,13 +34,25 @@ fn only_slow_threads_show_a_race_with_a_timer() {
 }
 
 #[test]
+fn a_stall_holds_back_only_the_thread_at_its_point() {
+    let project = under("stall");
+    let sound = run(&project, "--estimate 4");
+    assert_eq!(sound["findings"], json!([]));
+    assert!(sound["scope"]["faults"]["stall"].as_u64() > Some(0), "{sound:#}");
+
+    // The node panics only if its helper stands still and it does not.
+    let found = run(&project, "--estimate 0 --search 40 --set bug=hasty --fail-fast");
+    project.replays(breaking(&found["findings"], "no_crash"));
+}
+
+#[test]
 fn no_thread_lags_on_after_the_heal() {
     // Even the shortest lag is longer than the bound on recovery.
     let slow = |node| {
         let fault = "fault = { kind = 'slow-threads', by = '600s' }";
         format!("{{ when = {{ kind = 'time', at = '0s' }}, on = '{node}', lasts = '3s', {fault} }}")
     };
-    let project = without("file-limit");
+    let project = under("slow-threads");
     project.write_steps(&[], &["n1", "n2", "n3"].map(slow));
     let ran = project.faultgate("replay --json s.toml --bin .").json();
     assert_eq!(ran["fired"][0]["kind"], "slow-threads", "{ran:#}");
@@ -47,7 +61,7 @@ fn no_thread_lags_on_after_the_heal() {
 
 #[test]
 fn a_node_may_stop_at_the_file_limit_but_not_go_deaf() {
-    let project = without("slow-threads");
+    let project = under("file-limit");
     let sound = run(&project, "--estimate 8");
     assert_eq!(sound["findings"], json!([]));
     assert!(sound["scope"]["faults"]["file-limit"].as_u64() > Some(0), "{sound:#}");

@@ -24,7 +24,7 @@ static void sync_log(void) {
 
 static void hurry_helper(void) {
     int helper = must(fork(), "fork");
-    if (helper == 0) _exit(0);
+    if (helper == 0) _exit(creat("/data/helper", 0600) < 0);
     poll(NULL, 0, 1);
     if (waitpid(helper, NULL, WNOHANG) == 0) say("panic: the helper is late"), abort();
 }

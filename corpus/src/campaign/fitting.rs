@@ -26,7 +26,7 @@ impl Scenario {
                 Target::Role(role) => {
                     !today.faults.roles.contains(role) && !today.system.roles.contains_key(role)
                 }
-                Target::Any => false,
+                Target::Any | Target::Same => false,
             };
             if let Some(target) = [&step.on].into_iter().chain(of).find(missing) {
                 return Err(format!("this campaign has no node or role `{target}`"));

@@ -29,6 +29,7 @@ impl Kind for Command {
                 share: |_| 3.0,
                 suits: suits_command,
                 is_timing_sensitive: true,
+                reloads_in_eight: 3,
                 ..SearchHints::short()
             },
             ..admin()

@@ -66,6 +66,7 @@ impl Kind for IoError {
             suits: |at| {
                 at.is_before(&[IoKind::Write, IoKind::Sync, IoKind::Rename, IoKind::Remove]).into()
             },
+            reloads_in_eight: 6,
             ..SearchHints::short()
         };
         Properties { takes_node_down: true, ..disk(Precondition::Write, search) }
@@ -88,6 +89,7 @@ impl Kind for DiskFull {
         let search = SearchHints {
             share: |_| 2.0,
             suits: |at| at.is_before(&[IoKind::Write]).into(),
+            reloads_in_eight: 6,
             ..SearchHints::short()
         };
         Properties { takes_node_down: true, ..disk(Precondition::Luck, search) }

@@ -101,6 +101,8 @@ pub enum Impairment {
     FillDisk,
     /// Now and then keeps a thread that could run waiting, for up to this long.
     DelayThreads(VirtualTime),
+    /// Keeps the thread that is running, or else the next, from running on.
+    StallThread,
     /// Fails the next call that opens a file, makes a socket or accepts a connection, and then this
     /// percentage of them.
     FailOpens(u8),

@@ -77,6 +77,7 @@ enums::define_faults! {
     disk::Truncation,
     resource::SlowThreads { by: VirtualTime },
     resource::FileLimit { percent: u8 },
+    resource::Stall,
 }
 
 impl FaultKind {

@@ -25,6 +25,8 @@ impl Kind for Crash {
             share: |_| 4.0,
             suits: suits_crash,
             is_timing_sensitive: true,
+            reloads: true,
+            reloads_in_eight: 2,
             survey_rank: 0,
             ..SearchHints::default()
         })
@@ -84,6 +86,7 @@ fn power_hints() -> SearchHints {
         suits: suits_power_loss,
         is_timing_sensitive: true,
         loses_packets_in_flight: true,
+        reloads: true,
         ..SearchHints::short()
     }
 }
@@ -121,7 +124,7 @@ pub struct Restart;
 
 impl Kind for Restart {
     fn properties() -> Properties {
-        stops_target(SearchHints { survey_rank: 2, ..SearchHints::short() })
+        stops_target(SearchHints { reloads: true, survey_rank: 2, ..SearchHints::short() })
     }
 
     fn effect(&self) -> Effect {

@@ -3,7 +3,7 @@
 use super::effect::{Effect, Ending, Firing, Impairment};
 use super::family::Family;
 use super::kind::{Capabilities, Kind, LastsMeans, Precondition, Properties, check_delay, require};
-use super::search_hints::SearchHints;
+use super::search_hints::{Lengths, SearchHints};
 use crate::point::IoKind;
 use crate::rng::{log_uniform, log_uniform_millis};
 use crate::{Rng, VirtualTime};
@@ -49,6 +49,31 @@ impl Kind for SlowThreads {
     }
 }
 
+/// A stall keeps one thread from running while the rest of its node goes on. That is the thread at
+/// the trigger's point, or else the node's next to run.
+pub struct Stall;
+
+impl Kind for Stall {
+    fn properties() -> Properties {
+        let search = SearchHints {
+            lengths: Lengths::Both,
+            share: |_| 3.0,
+            is_timing_sensitive: true,
+            reloads_in_eight: 3,
+            ..SearchHints::default()
+        };
+        Properties { takes_node_down: true, search, ..Properties::of(Family::Resource) }
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::impair(Impairment::StallThread)
+    }
+
+    fn phrase(&self) -> Option<String> {
+        Some("stall of one thread".into())
+    }
+}
+
 /// At the file limit, the next call that needs a new descriptor fails with `ENFILE`, and so do
 /// `percent` of those after it. The node may stop over it.
 pub struct FileLimit {
@@ -68,6 +93,7 @@ impl Kind for FileLimit {
             share: |_| 2.0,
             suits: |at| at.is_before(&[IoKind::Open, IoKind::Accept]).into(),
             is_timing_sensitive: true,
+            reloads_in_eight: 6,
             ..SearchHints::short()
         };
         Properties {

@@ -18,6 +18,10 @@ pub struct SearchHints {
     pub is_timing_sensitive: bool,
     /// The fault also loses the packets that its target has just sent.
     pub loses_packets_in_flight: bool,
+    /// The target stops, and then starts from what is on its disk.
+    pub reloads: bool,
+    /// Of eight steps with this fault, so many are followed by a reload of their node.
+    pub reloads_in_eight: u64,
     /// When the survey needs one strong fault of a family, it takes the kind with the lowest rank.
     pub survey_rank: u8,
 }
@@ -32,6 +36,8 @@ impl Default for SearchHints {
             suits: |at| f64::from(!at.is_before_call()),
             is_timing_sensitive: false,
             loses_packets_in_flight: false,
+            reloads: false,
+            reloads_in_eight: 1,
             survey_rank: u8::MAX,
         }
     }

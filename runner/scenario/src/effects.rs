@@ -146,6 +146,7 @@ fn translate(impairment: fault::Impairment, step: &Step, at: HostId, nodes: u8) 
         FailDisk => Impairment::IoError(at),
         FillDisk => Impairment::DiskFull(at),
         DelayThreads(by) => Impairment::SlowThreads(at, by),
+        StallThread => Impairment::Stall(at),
         FailOpens(percent) => Impairment::FileLimit(at, percent),
         ShiftClock(millis) => Impairment::ClockOffset { host: at, millis },
         DriftClock(percent) => Impairment::ClockRate { host: at, percent },

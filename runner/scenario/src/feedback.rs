@@ -3,7 +3,9 @@
 //! Collecting only looks. Its draws come from a generator of its own, so the run is the same
 //! without it.
 
-use faultgate_corpus::feedback::{Applied, Feedback, Landmark, Sighting, Situation, template};
+use faultgate_corpus::feedback::{
+    Applied, Feedback, Landmark, RECOVERY, Sighting, Situation, template,
+};
 use faultgate_corpus::point::{Point, matches};
 use faultgate_corpus::{NodeId, VirtualTime};
 
@@ -11,8 +13,6 @@ use crate::collector::{FeedbackCollector, key};
 use crate::driver::Driver;
 use crate::state::StepState;
 
-/// How long a node is taken to recover after its fault has ended.
-const RECOVERY: VirtualTime = VirtualTime::from_secs(2);
 /// A commit index this far below the highest is no mere message in flight.
 const LAG: u64 = 8;
 /// The most templates, landmarks and sightings of one run. Text without numbers may never repeat.
@@ -119,8 +119,7 @@ impl Driver<'_> {
         }
     }
 
-    /// A node's situation without the roles, and the step that last began or ended, if that was
-    /// lately.
+    /// A node's situation without the roles, and the step that last began or ended.
     fn situation(&self, collector: &FeedbackCollector, id: NodeId) -> (Situation, Option<usize>) {
         let (now, seen) = (self.sim.now(), &collector.nodes[id.index()]);
         let commit = collector.nodes.iter().filter_map(|seen| seen.commit).max();
@@ -134,13 +133,10 @@ impl Driver<'_> {
         let mut latest = None;
         for (index, (state, step)) in self.steps.iter().zip(&self.scenario.steps).enumerate() {
             let Some(moment) = state.ended.or(state.applied) else { continue };
-            if state.ended.is_some_and(|ended| ended + RECOVERY < now) {
-                continue;
-            }
             latest = latest.max(Some((moment, index)));
             match state.ended {
                 _ if !state.nodes.contains(&id) => {}
-                Some(_) => situation.recovering = true,
+                Some(ended) => situation.recovering |= now <= ended + RECOVERY,
                 None => situation.under = Some(step.fault.kind()),
             }
         }
@@ -153,11 +149,8 @@ impl Driver<'_> {
         feedback.sightings.sort_by_key(|sighting| sighting.at);
         let applied = |step: &StepState| {
             let (at, ended) = (step.applied? - since, step.ended.unwrap_or(VirtualTime::NEVER));
-            Some(Applied {
-                at,
-                ended: ended - since,
-                role: step.nodes.first().and_then(|node| step.roles.get(node)).cloned(),
-            })
+            let node = *step.nodes.first()?;
+            Some(Applied { at, ended: ended - since, node, role: step.roles.get(&node).cloned() })
         };
         feedback.applied = self.steps.iter().map(applied).collect();
         Some(feedback)

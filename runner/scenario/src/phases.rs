@@ -106,13 +106,12 @@ fn drive(job: &Job, order: &mut Order) -> Result<Execution, Abort> {
     }
     let facts = &mut execution.facts;
     let has_failed = facts.doubt().is_some() || facts.breaks().next().is_some();
-    if slowed && !is_control && has_failed && !facts.has_stalled() {
+    let may_be_our_delay = has_failed && !is_control && !facts.has_stalled();
+    if may_be_our_delay && slowed {
         let why = "a guest spins or computes for long, and the scenario may fail by that alone";
         let abort = Abort::Watchdog(why.into());
         facts.inconclusive = Some(if has_record { abort.to_string() } else { return Err(abort) });
-    }
-    if let Some(reprinter) = reprinter.filter(|_| has_failed && !is_control && !facts.has_stalled())
-    {
+    } else if may_be_our_delay && let Some(reprinter) = reprinter {
         crate::pace::blame_reprinter(facts, &reprinter);
     }
     if facts.has_stalled() {

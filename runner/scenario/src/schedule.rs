@@ -2,7 +2,7 @@
 
 use faultgate_corpus::campaign::Compose;
 use faultgate_corpus::record::Fired;
-use faultgate_corpus::scenario::{Moment, Target, Trigger};
+use faultgate_corpus::scenario::{Moment, Step, Target, Trigger};
 use faultgate_corpus::{NodeId, VirtualTime};
 use faultgate_sim::{Abort, ImpairmentId};
 
@@ -96,7 +96,7 @@ impl Driver<'_> {
 
     pub fn is_target(&self, target: &Target, node: NodeId) -> bool {
         match target {
-            Target::Any => true,
+            Target::Any | Target::Same => true,
             Target::Node(target) => *target == node,
             Target::Role(role) => {
                 self.nodes[node.index()].role.as_ref() == Some(role)
@@ -141,8 +141,11 @@ impl Driver<'_> {
 
     /// Applies a step whose trigger has come to `node`, or else to one of its targets, if it may.
     pub fn try_apply(&mut self, index: usize, node: Option<NodeId>) -> Result<(), Abort> {
-        let target = &self.scenario.steps[index].on;
-        let mut nodes: Vec<_> = self.campaign.nodes().collect();
+        let Step { when, on: target, .. } = &self.scenario.steps[index];
+        let mut nodes = match (when, target) {
+            (Trigger::Step { step, .. }, Target::Same) => self.steps[step - 1].nodes.clone(),
+            _ => self.campaign.nodes().collect(),
+        };
         nodes.retain(|&id| node.map_or(self.is_target(target, id), |node| node == id));
         let before = self.predecessor(index).filter(|&before| self.steps[before].ended.is_none());
         let held = before.filter(|&before| holds_nodes(self.scenario.steps[before].fault));

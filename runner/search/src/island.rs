@@ -173,10 +173,13 @@ impl<'a> Island<'a> {
         let surveying = self.survey_is_due();
         for _ in 0..size.min(self.budget - self.ran) {
             let may_survey = surveying && self.queue.is_empty();
-            let surveyed = may_survey.then(|| self.survey.next(&self.profile, &mut self.rng));
-            let next = surveyed.flatten().map_or_else(|| (self.next(), false), |it| (it, true));
-            self.surveyed += u32::from(next.1);
-            self.pending.push(next);
+            if may_survey && let Some(scenario) = self.survey.next(&self.profile, &mut self.rng) {
+                self.surveyed += 1;
+                self.pending.push((scenario, true));
+            } else {
+                let scenario = self.next();
+                self.pending.push((scenario, false));
+            }
             self.ran += 1;
         }
         // Only the survey needs to hear again of code that has been reached before.

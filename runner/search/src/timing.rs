@@ -2,7 +2,7 @@
 
 use faultgate_corpus::VirtualTime;
 use faultgate_corpus::record::Fired;
-use faultgate_corpus::scenario::{Moment, Scenario, Step, Trigger};
+use faultgate_corpus::scenario::{Moment, Scenario, Step, Target, Trigger};
 
 /// A step that follows another this closely was aimed at the same instant.
 const AT_ONCE: VirtualTime = VirtualTime::from_millis(5);
@@ -39,7 +39,7 @@ pub(crate) fn firing(fired: &[Fired], number: usize) -> Option<&Fired> {
 }
 
 /// The scenario with only the steps (numbered from 1) that `keep` accepts, and how those fired.
-/// A step that followed a removed one keeps its time.
+/// A step that followed a removed one keeps its time and its node.
 pub(crate) fn keeping(
     scenario: &Scenario,
     fired: &[Fired],
@@ -61,6 +61,10 @@ pub(crate) fn keeping(
             }
         }
         if let Trigger::Step { step: old, moment, delay } = step.when {
+            if step.on == Target::Same && !keep(old) {
+                let node = firing(fired, number).and_then(|fired| fired.nodes.first());
+                step.on = node.map_or(Target::Any, |&node| Target::Node(node));
+            }
             step.when = match renumbered(old) {
                 Some(new) => Trigger::Step { step: new, moment, delay },
                 None => point_of(&scenario.steps[old - 1], &step)
@@ -77,7 +81,7 @@ pub(crate) fn keeping(
     )
 }
 
-/// The trigger by which `heir` waits for the point that `removed` waited for, if it did.
+/// The trigger by which `successor` waits for the point that `removed` waited for, if it did.
 fn point_of(removed: &Step, successor: &Step) -> Option<Trigger> {
     let mut when = removed.when.clone();
     let (_, of) = count_and_owner(&mut when)?;
@@ -87,9 +91,7 @@ fn point_of(removed: &Step, successor: &Step) -> Option<Trigger> {
     Some(when)
 }
 
-pub(crate) fn count_and_owner(
-    when: &mut Trigger,
-) -> Option<(&mut u32, &mut Option<faultgate_corpus::scenario::Target>)> {
+pub(crate) fn count_and_owner(when: &mut Trigger) -> Option<(&mut u32, &mut Option<Target>)> {
     match when {
         Trigger::Io { nth, of, .. }
         | Trigger::Log { nth, of, .. }

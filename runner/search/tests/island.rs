@@ -8,7 +8,7 @@ use faultgate_corpus::feedback::{Applied, Feedback, Landmark, Sighting, Situatio
 use faultgate_corpus::model::{Model, Relevance};
 use faultgate_corpus::point::Point;
 use faultgate_corpus::record::{Break, Facts, Fired, Outcome};
-use faultgate_corpus::scenario::{Edge, IoKind, Scenario, Step, Trigger};
+use faultgate_corpus::scenario::{Edge, IoKind, Scenario, Step, Target, Trigger};
 use faultgate_corpus::scenario_file::ScenarioFile;
 use faultgate_corpus::search::{Stopped, Strategy};
 use faultgate_corpus::{Digest, NodeId, Rng, Seed, VirtualTime};
@@ -32,6 +32,12 @@ const SAME_BREAK: u64 = 98;
 const NEW_BREAKS: u64 = 97;
 /// The seed of a search in which each power loss stalls its run.
 const STALLS: u64 = 96;
+/// The seed of a search in which a node takes 3 s to get to its rename.
+const SLOW_RECOVERY: u64 = 95;
+/// The seed of a search that also sees the instant before a write, where a call can be failed.
+const BEFORE_WRITES: u64 = 94;
+/// The seed of a search in which a node syncs a file, but only in the workload's first second.
+const WARMS_UP: u64 = 93;
 
 fn landmark(op: IoKind, file: &'static str) -> Landmark {
     let point = Point::Io { edge: Edge::After, op, file: Some(file.into()), message: None };
@@ -40,7 +46,7 @@ fn landmark(op: IoKind, file: &'static str) -> Landmark {
 
 /// A node appends to its log all the time. With `repair`, one that crashed renames a file on its
 /// way back. Says also whether a step crashed a node at that rename.
-fn run(scenario: &Scenario, restless: bool) -> (Facts, Feedback, bool) {
+fn run(scenario: &Scenario, search: u64) -> (Facts, Feedback, bool) {
     let landmarks = vec![landmark(IoKind::Write, "log"), landmark(IoKind::Rename, "repaired")];
     let sighting = |landmark, count, at, step| Sighting {
         landmark,
@@ -52,14 +58,27 @@ fn run(scenario: &Scenario, restless: bool) -> (Facts, Feedback, bool) {
         step,
     };
     let mut feedback = Feedback { landmarks, ..Feedback::default() };
-    feedback.sightings.push(sighting(0, 400, VirtualTime::from_secs(1), None));
+    feedback.sightings.push(sighting(0, 400, VirtualTime::from_secs(10), None));
+    if search == BEFORE_WRITES {
+        let point = Point::Io { edge: Edge::Before, op: IoKind::Write, file: None, message: None };
+        feedback.landmarks.push(Landmark { point, site: None, again: false });
+        feedback.sightings.push(sighting(2, 400, VirtualTime::from_secs(10), None));
+    } else if search == WARMS_UP {
+        feedback.landmarks.push(landmark(IoKind::Sync, "schema"));
+        feedback.sightings.push(sighting(2, 50, VirtualTime::from_millis(500), None));
+    }
     let (mut fired, mut renames, mut bitten) = (Vec::new(), Vec::new(), false);
     for (index, step) in scenario.steps.iter().enumerate() {
         let from = *step.when.clone().time_mut();
         let at_rename = matches!(step.when, Trigger::Io { op: IoKind::Rename, .. });
         let at =
             if at_rename { renames.iter().copied().find(|at| *at >= from) } else { Some(from) };
-        feedback.applied.push(at.map(|at| Applied { at, ended: at + step.lasts, role: None }));
+        feedback.applied.push(at.map(|at| Applied {
+            at,
+            ended: at + step.lasts,
+            node: NodeId(0),
+            role: None,
+        }));
         let Some(at) = at else { continue };
         let (kind, nodes) = (step.fault.kind(), vec![NodeId(0)]);
         fired.push(Fired { step: index + 1, kind, at, nodes, roles: [].into() });
@@ -68,7 +87,7 @@ fn run(scenario: &Scenario, restless: bool) -> (Facts, Feedback, bool) {
         feedback.code.insert(100 + Rng::new(scenario.seed).below(20) as u32);
         // And now and then a run takes a turn that no other does.
         let luck = Seed::from_digest(scenario.digest()).0 as u32 >> 8;
-        if restless
+        if search == RESTLESS
             && luck.is_multiple_of(4)
             && scenario.config["colour"] != Value::Text("red".into())
             && scenario.steps.iter().all(|s| s.when.awaited().is_none())
@@ -77,8 +96,9 @@ fn run(scenario: &Scenario, restless: bool) -> (Facts, Feedback, bool) {
         }
         if step.fault == Fault::Crash && scenario.config["repair"] == Value::Bool(true) {
             bitten |= at_rename;
-            renames.push(at + step.lasts + VirtualTime::from_millis(5));
-            feedback.sightings.push(sighting(1, 1, renames[renames.len() - 1], Some(index)));
+            let (takes, count) = if search == SLOW_RECOVERY { (3_000, 9) } else { (5, 1) };
+            renames.push(at + step.lasts + VirtualTime::from_millis(takes));
+            feedback.sightings.push(sighting(1, count, renames[renames.len() - 1], Some(index)));
             feedback.code.extend(200..240);
         }
     }
@@ -129,7 +149,7 @@ fn search_in(file: &str, strategy: Strategy, seed: u64, budget: u32, model: &Mod
         };
         let mut results = Vec::new();
         for scenario in generation.scenarios {
-            let (mut facts, mut feedback, bites) = run(&scenario, seed.0 == RESTLESS);
+            let (mut facts, mut feedback, bites) = run(&scenario, seed.0);
             let is_hit = facts.fired.iter().any(|it| it.kind == FaultKind::PowerLoss);
             if is_hit && matches!(seed.0, SAME_BREAK | NEW_BREAKS) {
                 let way = if seed.0 == SAME_BREAK { 0 } else { scenarios.len() };
@@ -204,6 +224,42 @@ fn the_search_turns_from_a_fault_that_only_repeats_a_failure_but_never_gives_it_
     let (same, new) = (hits(SAME_BREAK), hits(NEW_BREAKS));
     let counts = [&same[100..], &same, &new].map(|part| part.iter().filter(|it| **it).count());
     assert!(counts[0] > 0 && 3 * counts[1] < counts[2], "{counts:?}");
+}
+
+#[test]
+fn the_late_part_of_a_recovery_is_awaited_only_after_its_fault() {
+    let Searched { scenarios, bitten, .. } =
+        search(Strategy::NoModel, SLOW_RECOVERY, 100, &Model::default());
+    let awaits = |step: &Step| matches!(step.when, Trigger::Io { op: IoKind::Rename, .. });
+    assert!(bitten.is_some());
+    assert_eq!(scenarios.iter().filter_map(|it| it.steps.first()).find(|it| awaits(it)), None);
+}
+
+#[test]
+fn what_comes_only_at_the_beginning_is_awaited_only_then() {
+    let scenarios = search(Strategy::NoModel, WARMS_UP, 100, &Model::default()).scenarios;
+    let starts = scenarios.iter().flat_map(|it| &it.steps).filter_map(|step| match step.when {
+        Trigger::Io { op: IoKind::Sync, from, .. } => Some(from),
+        _ => None,
+    });
+    let latest = starts.max();
+    assert!(latest.is_some_and(|from| from <= VirtualTime::from_secs(1)), "{latest:?}");
+}
+
+#[test]
+fn most_failed_calls_on_a_disk_are_followed_by_a_reload_of_their_node() {
+    let scenarios = search(Strategy::NoModel, BEFORE_WRITES, 300, &Model::default()).scenarios;
+    let is_reload = |step: &Step| step.on == Target::Same;
+    let share = |kind| {
+        let pairs = scenarios.iter().flat_map(|it| it.steps.windows(2));
+        let next: Vec<_> = pairs.filter(|it| it[0].fault.kind() == kind).map(|it| &it[1]).collect();
+        100 * next.iter().filter(|it| is_reload(it)).count() / next.len()
+    };
+    let shares = [FaultKind::IoError, FaultKind::ClockJump].map(share);
+    assert!(shares[0] > 50 && shares[1] < 25, "{shares:?}");
+    let reloads = scenarios.iter().flat_map(|it| &it.steps).filter(|it| is_reload(it));
+    let kinds: BTreeSet<_> = reloads.map(|it| it.fault.kind()).collect();
+    assert_eq!(kinds, [FaultKind::Crash, FaultKind::PowerLoss, FaultKind::Restart].into());
 }
 
 #[test]

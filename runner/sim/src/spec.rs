@@ -172,6 +172,8 @@ pub enum Impairment {
     IoError(HostId),
     DiskFull(HostId),
     SlowThreads(HostId, VirtualTime),
+    /// Holds back the host's thread that has just had a turn, or else its next to get one.
+    Stall(HostId),
     FileLimit(HostId, u8),
     ClockOffset {
         host: HostId,

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::point::Point;
-use faultgate_corpus::profile::Profile;
-use faultgate_corpus::scenario::{IoKind, Step, Target, Trigger};
+use faultgate_corpus::profile::{Profile, log_uniform};
+use faultgate_corpus::scenario::{IoKind, Moment, Step, Target, Trigger};
 use faultgate_corpus::{Rng, VirtualTime};
 
 use super::injection_index::{Answer, Cause, InjectionIndex};
@@ -105,16 +105,18 @@ impl<'k, 'a> Draft<'k, 'a> {
         let round = (from + VirtualTime(999_999)).coarse();
         let from = if round <= seen.at { round } else { from };
         let when = after_delivery(point, action, seen.at)
-            .unwrap_or_else(|| trigger(&point.landmark, from, 1));
+            .unwrap_or_else(|| trigger(&point.exact, from, 1));
         let aim = (when, Target::Node(seen.node));
         self.add(action, aim, seen.at, &seen.situation.role).takes_over = takes_over;
     }
 
     /// Fills the fault budget, as far as the workload lasts.
     pub fn fill(mut self) -> Vec<Step> {
-        while self.room() > 0 && (self.context.rng.chance(1, 2) && self.follow_up() || self.begin())
-        {
-        }
+        while self.room() > 0
+            && (self.reload().is_some()
+                || self.context.rng.chance(1, 2) && self.follow_up()
+                || self.begin())
+        {}
         self.steps
     }
 
@@ -140,7 +142,7 @@ impl<'k, 'a> Draft<'k, 'a> {
         {
             return true;
         }
-        if let Some((point, action)) = self.pick(&None, |_| true) {
+        if let Some((point, action)) = self.pick(self.context.injections.routine(from).collect()) {
             self.add_in_routine(&point, action, from);
             self.accompany(action, &point.seen.situation.role);
             return true;
@@ -170,7 +172,7 @@ impl<'k, 'a> Draft<'k, 'a> {
         let (index, action) = injections.aim(&points, (actions, Some(&self.setup)), rng)?;
         let (point, (opener, role)) = (&points[index].0, causes[index].clone()?);
         let fault_free: Vec<_> = injections
-            .pool(&None)
+            .routine(from)
             .filter(|(fault_free, _)| fault_free.seen.situation.role == role)
             .collect();
         let (start, _) = injections.aim(&fault_free, (&[opener], Some(&self.setup)), rng)?;
@@ -223,6 +225,32 @@ impl<'k, 'a> Draft<'k, 'a> {
         Some(())
     }
 
+    /// May stop the last step's node soon after that step. A node works from its memory, so harm
+    /// that the step did to its files shows only if it loads them before it has replaced them.
+    fn reload(&mut self) -> Option<()> {
+        let DraftContext { campaign, actions, injections, rng, .. } = &mut *self.context;
+        let last = self.last.as_ref()?;
+        let (cause, role) = last.cause.clone()?;
+        let (shortest, longest) = (campaign.faults.shortest, campaign.faults.longest);
+        // With no delay, the node never gets to do what the fault has held up.
+        let delay = VirtualTime::from_millis(if !cause.hints().reloads && rng.chance(1, 3) {
+            0
+        } else {
+            log_uniform(rng, 1 + shortest.as_millis() / 4, 1 + longest.as_millis() / 3)
+        });
+        let at = last.ended + delay;
+        if at >= self.duration || !rng.chance(cause.hints().reloads_in_eight, 8) {
+            return None;
+        }
+        let action = injections.reloading(actions, rng)?;
+        let on = last.on.clone();
+        let when = Trigger::Step { step: self.steps.len(), moment: Moment::Ended, delay };
+        self.add(action, (when, Target::Same), at, &role);
+        let last = self.last.as_mut()?;
+        (last.when, last.on) = (Trigger::Time { at }, on);
+        Some(())
+    }
+
     /// Adds a step that strikes while the last is being handled.
     fn follow_up(&mut self) -> bool {
         let Some(last) = self.last.take() else { return false };
@@ -233,7 +261,8 @@ impl<'k, 'a> Draft<'k, 'a> {
                 && (at >= whole || !point.seen.situation.may_stop)
                 && (at < last.ended || point.anchor.is_some_and(|(after, _)| after))
         };
-        self.pick(&last.cause, in_time)
+        let points = self.context.injections.pool(&last.cause).filter(|(point, _)| in_time(point));
+        self.pick(points.collect())
             .map(|(point, action)| self.after(&last, &point, action))
             .is_some()
     }
@@ -284,11 +313,9 @@ impl<'k, 'a> Draft<'k, 'a> {
 
     fn pick(
         &mut self,
-        cause: &Cause,
-        fits: impl Fn(&InjectionPoint) -> bool,
+        points: Vec<(Rc<InjectionPoint>, f64)>,
     ) -> Option<(Rc<InjectionPoint>, Action)> {
         let DraftContext { injections, actions, rng, .. } = &mut *self.context;
-        let points: Vec<_> = injections.pool(cause).filter(|(point, _)| fits(point)).collect();
         let (index, action) = injections.aim(&points, (actions, Some(&self.setup)), rng)?;
         Some((points[index].0.clone(), action))
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::rc::Rc;
 
-use faultgate_corpus::Rng;
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::feedback::Feedback;
 use faultgate_corpus::scenario::Scenario;
+use faultgate_corpus::{Rng, VirtualTime};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::file_names::FileNames;
 use super::injection_point::{InjectionPoint, RARE, ROUTINE, injection_points, key};
 use super::rediscoveries::Rediscoveries;
 use crate::action::Action;
@@ -56,6 +57,11 @@ pub struct InjectionIndex {
     pools: BTreeMap<Cause, Vec<Rc<InjectionPoint>>>,
     pooled: FxHashSet<u64>,
     places: FxHashMap<u64, LandmarkStats>,
+    file_names: FileNames,
+    /// The marks of the landmarks that have come before any step.
+    calm: FxHashSet<u64>,
+    /// For each of those, the latest instant that runs have shown it at between faults.
+    latest: FxHashMap<u64, VirtualTime>,
     /// The situations that runs have shown.
     states: FxHashSet<u64>,
     tried: FxHashMap<u64, u32>,
@@ -78,6 +84,12 @@ impl InjectionIndex {
         self.pools.get(cause).into_iter().flatten().map(move |point| {
             (point.clone(), point.typical * self.chance(cause, key((point.place, point.state))))
         })
+    }
+
+    /// The injection points between faults that may still come at a time. Some belong only to the
+    /// beginning of a workload. Runs show only a few of the instants, so there is a margin.
+    pub fn routine(&self, from: VirtualTime) -> impl Iterator<Item = (Rc<InjectionPoint>, f64)> {
+        self.pool(&None).filter(move |(point, _)| from.0 <= 2 * self.latest[&point.mark].0)
     }
 
     /// The chance that a cause is followed by what has this key.
@@ -106,7 +118,10 @@ impl InjectionIndex {
         feedback: &Feedback,
         rng: &mut Rng,
     ) -> IndexedRun {
-        let points = injection_points(campaign, feedback);
+        let awaited = self.file_names.add_run(&feedback.landmarks);
+        let unprovoked = feedback.sightings.iter().filter(|seen| seen.step.is_none());
+        self.calm.extend(unprovoked.map(|seen| key(&awaited[seen.landmark])));
+        let points = injection_points(campaign, feedback, awaited, &self.calm);
         let (mut places, mut followers) = (FxHashSet::default(), FxHashSet::default());
         let mut is_new = false;
         let cause_of = |index: usize| -> Cause {
@@ -126,8 +141,11 @@ impl InjectionIndex {
             }
             is_new |= self.states.insert(point.state);
             let cause = point.seen.step.and_then(cause_of);
-            // What is rare between faults is chance, or something that an earlier fault left
-            // behind.
+            if cause.is_none() {
+                let latest = self.latest.entry(point.mark).or_default();
+                *latest = point.seen.at.max(*latest);
+            }
+            // What is rare between faults may not come again.
             if cause.is_none() && point.count <= RARE {
                 continue;
             }
@@ -288,6 +306,14 @@ impl InjectionIndex {
         let (_, second) = turns.min_by(|a, b| a.0.total_cmp(&b.0))?;
         *self.tried.entry(pair(second)).or_default() += 1;
         Some(*second)
+    }
+
+    /// Draws one of the short actions after which a node loads its files anew.
+    pub fn reloading(&self, actions: &[Action], rng: &mut Rng) -> Option<Action> {
+        let weight = |&action: &Action| {
+            f64::from(action.hints().reloads && !action.long) * self.share(action, actions)
+        };
+        Some(actions[by_weight(&Vec::from_iter(actions.iter().map(weight)), rng)?])
     }
 
     fn share(&self, action: Action, actions: &[Action]) -> f64 {

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use faultgate_corpus::VirtualTime;
 use faultgate_corpus::campaign::Campaign;
-use faultgate_corpus::feedback::{Feedback, Landmark, Sighting, Situation};
+use faultgate_corpus::feedback::{Feedback, Landmark, RECOVERY, Sighting, Situation};
 use faultgate_corpus::point::{Point, matches};
-use rustc_hash::{FxHashMap, FxSeededState};
+use rustc_hash::{FxHashMap, FxHashSet, FxSeededState};
 
 /// A landmark that comes no more often than this in a run marks an event.
 pub const RARE: u32 = 6;
@@ -21,7 +21,10 @@ pub fn key(of: impl Hash) -> u64 {
 
 /// An injection point is a sighting, with what the search needs to weigh it and to reach it again.
 pub struct InjectionPoint {
+    /// The landmark as a step of another run waits for it.
     pub landmark: Rc<Landmark>,
+    /// The landmark with the file's name that it had in this run.
+    pub exact: Rc<Landmark>,
     pub seen: Sighting,
     /// How often the landmark came in its run.
     pub count: u32,
@@ -69,16 +72,35 @@ impl InjectionPoint {
     }
 }
 
-pub fn injection_points(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<InjectionPoint>> {
-    let landmarks: Vec<_> = feedback.landmarks.iter().cloned().map(Rc::new).collect();
-    let mut totals = vec![0; landmarks.len()];
+/// `awaited` has the feedback's landmarks as other runs wait for them. `calm` has the marks of those
+/// that need no fault. Only these count as no step's doing once the last step is long past, since
+/// some systems take long to recover.
+pub fn injection_points(
+    campaign: &Campaign,
+    feedback: &Feedback,
+    awaited: Vec<Landmark>,
+    calm: &FxHashSet<u64>,
+) -> Vec<Rc<InjectionPoint>> {
+    let marks: Vec<_> = awaited.iter().map(key).collect();
+    let attributed = |seen: &Sighting| {
+        let applied = seen.step.and_then(|index| feedback.applied[index].as_ref());
+        let is_calm = applied.is_some_and(|step| seen.at - step.ended > RECOVERY)
+            && calm.contains(&marks[seen.landmark]);
+        Sighting { step: seen.step.filter(|_| !is_calm), ..seen.clone() }
+    };
+    let sightings: Vec<_> = feedback.sightings.iter().map(attributed).collect();
+    let landmarks: Vec<_> = awaited.into_iter().map(Rc::new).collect();
+    let exact: Vec<_> = feedback.landmarks.iter().cloned().map(Rc::new).collect();
+    let mut totals = FxHashMap::<_, u32>::default();
     let mut alike = FxHashMap::<_, u32>::default();
-    for seen in &feedback.sightings {
-        totals[seen.landmark] += seen.count;
-        *alike.entry((seen.landmark, &seen.situation.role, seen.step)).or_default() += seen.count;
+    for seen in &sightings {
+        let mark = marks[seen.landmark];
+        *totals.entry(mark).or_default() += seen.count;
+        *alike.entry((mark, &seen.situation.role, seen.step)).or_default() += seen.count;
     }
     let point = |seen: &Sighting| {
-        let (landmark, total) = (landmarks[seen.landmark].clone(), totals[seen.landmark]);
+        let (landmark, mark) = (landmarks[seen.landmark].clone(), marks[seen.landmark]);
+        let total = totals[&mark];
         let declared = match &landmark.point {
             Point::Log(text) | Point::Named(text) => {
                 campaign.observe.weights.iter().find(|(pattern, _)| matches(pattern, text))
@@ -94,17 +116,18 @@ pub fn injection_points(campaign: &Campaign, feedback: &Feedback) -> Vec<Rc<Inje
             .map(|step| if step.ended <= seen.at { (true, step.ended) } else { (false, step.at) });
         let Situation { role, others, outdated, behind, recovering, under, .. } = &seen.situation;
         InjectionPoint {
-            mark: key(&landmark),
+            mark,
             place: key((&landmark, role, seen.situation.dirty.then_some(under))),
             state: key((role, others, outdated, behind, recovering, under.is_some())),
             part: key((role, outdated, behind, recovering, under.is_some())),
             weight: declared.map_or(rarity, |(_, weight)| f64::from(*weight) / 1_000.0),
             count: total,
-            typical: f64::from(seen.count) / f64::from(alike[&(seen.landmark, role, seen.step)]),
+            typical: f64::from(seen.count) / f64::from(alike[&(mark, role, seen.step)]),
             seen: seen.clone(),
+            exact: exact[seen.landmark].clone(),
             landmark,
             anchor,
         }
     };
-    feedback.sightings.iter().map(point).map(Rc::new).collect()
+    sightings.iter().map(point).map(Rc::new).collect()
 }

@@ -2,6 +2,7 @@
 //! or in one that follows on from an earlier run.
 
 mod draft;
+mod file_names;
 mod injection_index;
 mod injection_point;
 mod parents;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use faultgate_corpus::VirtualTime;
 use faultgate_corpus::feedback::Applied;
-use faultgate_corpus::scenario::{Scenario, Step, Trigger};
+use faultgate_corpus::scenario::{Scenario, Step, Target, Trigger};
 
 use super::draft::{Draft, DraftContext, HAND_OVER, most_steps};
 use super::injection_point::InjectionPoint;
@@ -28,8 +28,8 @@ pub struct Parent {
 }
 
 impl Parent {
-    /// In order of time. A step from the corpus may refer to another by its number. It gets a time
-    /// instead, so that the later steps can be left out.
+    /// In order of time. A step that refers to another by its number gets a time and a node instead,
+    /// so that steps can be left out.
     pub fn applied_steps(&self) -> Vec<Timed> {
         let mut steps = Vec::new();
         for (step, applied) in self.scenario.steps.iter().zip(&self.applied) {
@@ -37,6 +37,9 @@ impl Parent {
             let mut step = step.clone();
             if matches!(step.when, Trigger::Step { .. }) {
                 step.when = Trigger::Time { at: applied.at };
+            }
+            if step.on == Target::Same {
+                step.on = Target::Node(applied.node);
             }
             let ended = applied.ended.min(applied.at + step.lasts + step.lasts);
             steps.push((step, applied.at, ended));

@@ -137,3 +137,13 @@ fn a_step_that_only_marks_an_instant_hands_on_its_point() {
 fn a_scenario_that_no_cut_keeps_broken_is_unchanged() {
     assert_eq!(shrunk(case(), 400, |_| false).scenario, case().1);
 }
+
+#[test]
+fn a_step_on_the_same_node_stays_there_without_the_step_that_it_followed() {
+    let (_, mut scenario) = case();
+    scenario.steps[2].on = Target::Same;
+    let mut fired = run(&scenario).fired;
+    fired[2].nodes = vec![NodeId(1)];
+    let without = |gone| keeping(&scenario, &fired, |number| number != gone).0.steps[1].on.clone();
+    assert_eq!([1, 2].map(without), [Target::Same, Target::Node(NodeId(1))]);
+}

@@ -8,6 +8,7 @@ use faultgate_corpus::point::matches;
 use faultgate_corpus::scenario::IoKind;
 
 use crate::framer::{DeliveryGuarantee, Message, MessageEffects};
+use crate::model::id::Tid;
 use crate::os::memory::Errno;
 use crate::sim::Sim;
 use crate::spec::{Event, HostId, Impairment, ImpairmentId, MessageFault};
@@ -21,6 +22,9 @@ impl Sim {
         if let Impairment::IoError(host) = impairment {
             self.hosts[host.0].fails_late = self.disk_rng.chance(2, 3);
         }
+        if self.runnable.contains(&self.current) {
+            self.stall(self.current);
+        }
         self.follow_clock_fault(&impairment);
         id
     }
@@ -28,7 +32,7 @@ impl Sim {
     pub fn repair(&mut self, id: ImpairmentId) {
         if let Some((impairment, _)) = self.impairments.active.remove(&id) {
             self.follow_clock_fault(&impairment);
-            if let Impairment::SlowThreads(host, _) = impairment {
+            if let Impairment::SlowThreads(host, _) | Impairment::Stall(host) = impairment {
                 for tid in self.threads.ids_where(|thread| thread.host == host) {
                     self.threads[tid].lags_until = 0;
                 }
@@ -217,6 +221,20 @@ impl Sim {
             _ => None,
         });
         lags.max()
+    }
+
+    /// Call this on a runnable thread. Returns whether a stall that had no thread has taken it.
+    pub(super) fn stall(&mut self, tid: Tid) -> bool {
+        let host = self.threads[tid].host;
+        let waiting = self.impairments.active.iter_mut().find(|(_, (impairment, touched))| {
+            !touched && matches!(*impairment, Impairment::Stall(on) if on == host)
+        });
+        let Some((id, (_, touched))) = waiting else { return false };
+        *touched = true;
+        self.events.push_back(Event::ImpairmentApplied(*id));
+        self.threads[tid].lags_until = u64::MAX;
+        self.refreeze();
+        true
     }
 
     pub(super) fn thread_has_lagged(&mut self, host: HostId) {

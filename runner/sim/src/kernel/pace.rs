@@ -52,7 +52,7 @@ impl Sim {
     pub(crate) fn pace_connection(&mut self, host: HostId) -> u64 {
         let Some(period) = self.period() else { return 0 };
         let paced_until = self.network.paced_until.entry(host).or_default();
-        let late = advance(paced_until, self.now, period, ROUNDS_PER_CONNECTION);
+        let late = advance(paced_until, self.now, period, (ROUNDS_PER_CONNECTION, FREE_ROUNDS));
         late.filter(|_| !self.rng.chance(1, PROMPT_ONE_IN)).unwrap_or(0)
     }
 
@@ -67,7 +67,7 @@ impl Sim {
             | SYS_select | SYS_pselect6
                 if result > 0 =>
             {
-                let late = advance(&mut thread.paced_until, self.now, period, 1);
+                let late = advance(&mut thread.paced_until, self.now, period, (1, FREE_ROUNDS));
                 late.into_iter().for_each(|length| self.hold_back(tid, length));
             }
             SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_write | SYS_writev
@@ -81,9 +81,15 @@ impl Sim {
     }
 }
 
-/// Counts some rounds. Returns their length at the pace, if they are not free.
-fn advance(paced_until: &mut u64, now: u64, pace: u64, rounds: u64) -> Option<u64> {
-    let (due, last_free) = (now.max(*paced_until) + rounds * pace, now + FREE_ROUNDS * pace);
+/// Counts some rounds. Returns their length at the pace, if the loop is then more than `free`
+/// rounds ahead of it.
+pub(super) fn advance(
+    paced_until: &mut u64,
+    now: u64,
+    pace: u64,
+    (rounds, free): (u64, u64),
+) -> Option<u64> {
+    let (due, last_free) = (now.max(*paced_until) + rounds * pace, now + free * pace);
     // Loops that run side by side leave no debt behind.
     *paced_until = due.min(last_free + rounds * pace);
     (due > last_free).then_some(rounds * pace)

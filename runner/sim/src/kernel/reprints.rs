@@ -5,8 +5,9 @@
 //! other loops](super::pace), this one never ends, so the caller must not blame a missed bound on
 //! the system.
 
-use faultgate_corpus::Digest;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use super::pace::advance;
 use crate::model::id::Tid;
 use crate::sim::Sim;
 
@@ -35,22 +36,19 @@ impl Sim {
         if thread.printed.len() == MOST_TEXTS {
             thread.printed.clear();
         }
-        if thread.printed.insert(Digest::of(text)) {
+        if thread.printed.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(text)) {
             thread.reprints_until =
                 thread.reprints_until.saturating_sub(REPRINTS_PER_NEWS * period);
             return;
-        } else if !text.ends_with(b"\n") {
-            return;
         }
-        let (due, last_free) =
-            (now.max(thread.reprints_until) + period, now + FREE_REPRINTS * period);
-        if due <= last_free {
-            thread.reprints_until = due;
+        if !text.ends_with(b"\n")
+            || advance(&mut thread.reprints_until, now, period, (1, FREE_REPRINTS)).is_none()
+        {
             return;
         }
         // The delay does not count as a rest.
         let delay = PERIODS_PER_REPRINT * period;
-        thread.reprints_until = last_free + period + delay;
+        thread.reprints_until += delay;
         self.hold_back(tid, delay);
         if self.pace.reprinter.is_none() {
             self.pace.reprinter = Some(self.describe(tid));

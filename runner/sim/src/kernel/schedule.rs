@@ -42,6 +42,9 @@ impl Sim {
     /// Call this on a thread that has been picked. If it returns true, the thread misses its turn
     /// and waits, as if for a processor.
     pub(crate) fn lag(&mut self, tid: Tid) -> bool {
+        if self.stall(tid) {
+            return true;
+        }
         let host = self.threads[tid].host;
         let Some(longest) = self.longest_lag(host) else { return false };
         let (thread, rng) = (&mut self.threads[tid], &mut self.rng);

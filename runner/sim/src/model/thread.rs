@@ -1,9 +1,6 @@
 //! Guest threads, and the state of the system call that each is in.
 
 use std::collections::BTreeSet;
-
-use faultgate_corpus::Digest;
-
 use std::ops::Range;
 
 use super::futex::FutexKey;
@@ -45,7 +42,7 @@ pub struct Thread {
     /// When the rounds of its event loop would have ended, at the [pace](crate::Sim::pace_loops).
     pub paced_until: u64,
     /// What it has printed lately, and when its reprints of that would have ended, at the pace.
-    pub printed: BTreeSet<Digest>,
+    pub printed: BTreeSet<u64>,
     pub reprints_until: u64,
 }
 
