@@ -248,7 +248,9 @@ fn what_comes_only_at_the_beginning_is_awaited_only_then() {
 
 #[test]
 fn most_failed_calls_on_a_disk_are_followed_by_a_reload_of_their_node() {
-    let scenarios = search(Strategy::NoModel, BEFORE_WRITES, 300, &Model::default()).scenarios;
+    let file = CAMPAIGN.replace(r#", except = ["blackout"]"#, "");
+    let Searched { scenarios, .. } =
+        search_in(&file, Strategy::NoModel, BEFORE_WRITES, 300, &Model::default());
     let is_reload = |step: &Step| step.on == Target::Same;
     let share = |kind| {
         let pairs = scenarios.iter().flat_map(|it| it.steps.windows(2));

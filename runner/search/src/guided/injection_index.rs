@@ -308,10 +308,12 @@ impl InjectionIndex {
         Some(*second)
     }
 
-    /// Draws one of the short actions after which a node loads its files anew.
+    /// Draws one of the short actions after which one node loads its files anew. A power loss shows
+    /// what was never synced, but it can also undo the harm that a crash would show.
     pub fn reloading(&self, actions: &[Action], rng: &mut Rng) -> Option<Action> {
         let weight = |&action: &Action| {
-            f64::from(action.hints().reloads && !action.long) * self.share(action, actions)
+            let is_local = !action.long && !action.kind.properties().hits_every_node;
+            f64::from(action.hints().reloads && is_local) * self.share(action, actions)
         };
         Some(actions[by_weight(&Vec::from_iter(actions.iter().map(weight)), rng)?])
     }
