@@ -66,7 +66,7 @@ def results(run: subprocess.Popen[bytes], journal: Path, deadline: float) -> Ite
 
 
 def search(args: argparse.Namespace, bugs: list[str], tag: str, words: list[str], seconds: float) -> None:
-    """Runs one search until it has shown each of the bugs, and keeps a result for each."""
+    """Runs one search until it has shown each of the bugs, and keeps a result for each. It outlasts `seconds` only to have enough scenarios for a control."""
     scratch, wanted, count = args.out / f"{bugs[0]}.{tag}", list(bugs), 0
     places = [f"--{it}={scratch / it}" for it in ["out", "corpus", "log"]]
     command = [args.faultgate, "run", *words, *places, "--search=1000", "--estimate=0", "--cover=0", "--shrink=0", "--jobs=1"]
@@ -77,11 +77,11 @@ def search(args: argparse.Namespace, bugs: list[str], tag: str, words: list[str]
 
     with subprocess.Popen(command, cwd=HERE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
         journal, started = journal_of(run), time.monotonic()
-        for facts in results(run, journal, started + seconds):
+        for facts in results(run, journal, started + max(seconds, args.seconds)):
             count += 1
             for name in [name for name in wanted if shows(BUGS[name], facts)]:
                 keep(name, True, time.monotonic() - started)
-            if not wanted:
+            if not wanted or (count >= LEAST_CONTROL and time.monotonic() >= started + seconds):
                 break
         run.kill()
     for name in list(wanted):
