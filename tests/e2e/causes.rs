@@ -78,6 +78,16 @@ fn one_symptom_under_two_kinds_of_fault_has_two_causes() {
 }
 
 #[test]
+fn a_node_that_exits_does_not_hide_one_that_hangs_after_the_same_fault() {
+    let project = Project::with_programs(KV);
+    project.edit("faultgate.toml", "per_scenario = 3", "per_scenario = 1");
+    let args = "--seed 1 --set bug=exits-or-hangs --profile crashes --estimate 8 --cover 0";
+    let ran = project.run(&format!("{args} --shrink 16")).exits(1).json();
+    let finding = crate::systems::breaking(&ran["findings"], "converges");
+    assert_eq!(finding["causes"].as_array().unwrap().len(), 1, "{finding:#}");
+}
+
+#[test]
 fn a_green_report_says_what_was_tested_and_what_was_not() {
     let project = Project::with_programs(KV);
     let fired =

@@ -129,6 +129,7 @@ static void misbehave_at_boot(void) {
         if (fresh >= 0) must(fsync(fresh), "sync");
         if (read(open("/data/id", O_RDONLY), block, 8) < 8) say("the identity is cut short"), exit(1);
     }
+    if (bug("exits-or-hangs") && own.count > 0) self == PRIMARY ? exit(1) : (void)pause();
     if (bug("never-serves") || (bug("stale-lock") && own.count > 0)) pause();
     for (int i = 0; bug("fills-disk") && i < 16; i++)
         must(write(open("/data/junk", O_WRONLY | O_CREAT | O_APPEND, 0600), block, sizeof block),

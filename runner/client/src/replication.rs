@@ -1,6 +1,7 @@
 //! Helpers that check whether a write on one node reaches another, for the `ready` phase.
 
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, UNIX_EPOCH};
 
 use faultgate_corpus::NodeId;
 use tokio::time::{Instant, sleep};
@@ -11,9 +12,13 @@ use crate::pacing::BACK_OFF;
 /// The longest that a check waits for a write to show on another node.
 pub const LAG: Duration = Duration::from_secs(3);
 
-/// Returns a value that no earlier call returned, unless it came in the same microsecond.
+/// Returns a value that no earlier call returned, unless another process made that call in about
+/// the same microsecond.
 pub fn stamp() -> String {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string()
+    static LAST: Mutex<u128> = Mutex::new(0);
+    let mut last = LAST.lock().expect("nothing panics with it");
+    *last = (*last + 1).max(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
+    last.to_string()
 }
 
 /// Returns whether `check` comes true within [`LAG`].
@@ -33,5 +38,14 @@ pub async fn follows(writer: NodeId, sees: impl AsyncFnMut() -> CallResult<bool>
     match soon(sees).await? {
         true => Ok(()),
         false => Err(unknown(format_args!("it does not get what is written on {writer}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn stamps_in_quick_succession_differ() {
+        let stamps = std::collections::BTreeSet::from_iter((0..1_000).map(|_| super::stamp()));
+        assert_eq!(stamps.len(), 1_000);
     }
 }

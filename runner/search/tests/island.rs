@@ -249,8 +249,11 @@ fn what_comes_only_at_the_beginning_is_awaited_only_then() {
 #[test]
 fn most_failed_calls_on_a_disk_are_followed_by_a_reload_of_their_node() {
     let file = CAMPAIGN.replace(r#", except = ["blackout"]"#, "");
-    let Searched { scenarios, .. } =
+    let Searched { mut scenarios, .. } =
         search_in(&file, Strategy::NoModel, BEFORE_WRITES, 300, &Model::default());
+    // A child repeats its parent's steps, by their nodes.
+    let mut seeds = BTreeSet::new();
+    scenarios.retain(|it| seeds.insert(it.seed.0));
     let is_reload = |step: &Step| step.on == Target::Same;
     let share = |kind| {
         let pairs = scenarios.iter().flat_map(|it| it.steps.windows(2));

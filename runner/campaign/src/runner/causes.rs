@@ -4,7 +4,7 @@
 //! A symptom such as "lost write" can come from several bugs. A shrunk scenario has only the faults
 //! and values that its bug needs, so a scenario that lacks one of those may show another bug.
 
-use faultgate_corpus::campaign::Campaign;
+use faultgate_corpus::campaign::{Campaign, InvariantName};
 use faultgate_corpus::record::{Facts, Slot};
 use faultgate_corpus::scenario::Scenario;
 use faultgate_policies::Group;
@@ -21,16 +21,19 @@ const MOST_EXPLAINED: usize = 2;
 /// A smaller budget for shrinking pays for neither.
 const LEAST_BUDGET: u32 = 16;
 
-/// Whether a run has the kinds of fault and the values that a shrunk scenario has kept.
+/// Whether a run has the kinds of fault and the values that a shrunk scenario has kept. A node
+/// must also crash in both or in neither: one that stays down and one that hangs both fail to serve.
 fn has_needs(
     campaign: &Campaign,
     (scenario, facts): (&Scenario, &Facts),
     reduced: &Reduced,
 ) -> bool {
-    let baseline = campaign.baseline();
+    let (baseline, no_crash) = (campaign.baseline(), InvariantName::NoCrash.to_string());
+    let crashes = |facts: &Facts| facts.breaks().any(|(name, _)| name == no_crash);
     let mut values =
         reduced.scenario.config.iter().filter(|(name, it)| baseline.get(*name) != Some(it));
-    values.all(|(name, value)| scenario.config.get(name) == Some(value))
+    crashes(facts) == crashes(&reduced.facts)
+        && values.all(|(name, value)| scenario.config.get(name) == Some(value))
         && reduced.facts.fired.iter().all(|need| facts.fired.iter().any(|it| it.kind == need.kind))
 }
 
