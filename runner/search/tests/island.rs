@@ -84,7 +84,7 @@ fn run(scenario: &Scenario, search: u64) -> (Facts, Feedback, bool) {
         fired.push(Fired { step: index + 1, kind, at, nodes, roles: [].into() });
         feedback.code.insert(kind as u32);
         // Some of what a fault reaches is a matter of timing.
-        feedback.code.insert(100 + Rng::new(scenario.seed).below(20) as u32);
+        feedback.code.insert(100 + Rng::new(scenario.workload_seed()).below(20) as u32);
         // And now and then a run takes a turn that no other does.
         let luck = Seed::from_digest(scenario.digest()).0 as u32 >> 8;
         if search == RESTLESS
@@ -253,7 +253,7 @@ fn most_failed_calls_on_a_disk_are_followed_by_a_reload_of_their_node() {
         search_in(&file, Strategy::NoModel, BEFORE_WRITES, 300, &Model::default());
     // A child repeats its parent's steps, by their nodes.
     let mut seeds = BTreeSet::new();
-    scenarios.retain(|it| seeds.insert(it.seed.0));
+    scenarios.retain(|it| seeds.insert(it.workload_seed().0));
     let is_reload = |step: &Step| step.on == Target::Same;
     let share = |kind| {
         let pairs = scenarios.iter().flat_map(|it| it.steps.windows(2));
@@ -265,6 +265,24 @@ fn most_failed_calls_on_a_disk_are_followed_by_a_reload_of_their_node() {
     let reloads = scenarios.iter().flat_map(|it| &it.steps).filter(|it| is_reload(it));
     let kinds: BTreeSet<_> = reloads.map(|it| it.fault.kind()).collect();
     assert_eq!(kinds, [FaultKind::Crash, FaultKind::PowerLoss, FaultKind::Restart].into());
+}
+
+#[test]
+fn new_scenarios_come_to_share_boots_but_each_keeps_a_seed_of_its_own() {
+    let mut scenarios = search(Strategy::NoModel, 1, 200, &Model::default()).scenarios;
+    // A child has both seeds of its parent.
+    let mut seeds = BTreeSet::new();
+    scenarios.retain(|it| !it.steps.is_empty() && seeds.insert(it.workload_seed().0));
+    assert!(scenarios.len() > 100, "{}", scenarios.len());
+    let boots: Vec<_> = scenarios.chunk_by(|a, b| a.seed == b.seed).collect();
+    let sharers: Vec<_> = boots.iter().map(|it| it.len()).collect();
+    assert_eq!((&sharers[..8], sharers.iter().max()), (&[1; 8][..], Some(&8)));
+    for boot in &boots {
+        let setups: BTreeSet<_> =
+            boot.iter().map(|it| format!("{:?}", (&it.config, &it.workload))).collect();
+        assert_eq!(setups.len(), 1);
+    }
+    assert!(boots.windows(2).all(|pair| pair[0][0].workload != pair[1][0].workload));
 }
 
 #[test]

@@ -117,7 +117,8 @@ impl<'a> Schedule<'a> {
                 && (&other.1.config, &other.1.workload) == (&scenario.config, &scenario.workload)
         };
         match slot.phase {
-            Phase::Search => Reuse::Unknown,
+            Phase::Search if scenario.branches.is_empty() => Reuse::Unknown,
+            Phase::Search => Reuse::Certain,
             Phase::Repeat => Reuse::Cold,
             _ if self.waiting.iter().take(LOOKAHEAD).any(boots_alike) => Reuse::Certain,
             _ => Reuse::Never,

@@ -1,6 +1,7 @@
 //! The guided search. It aims steps at the instants that earlier runs have shown, in a new schedule
 //! or in one that follows on from an earlier run.
 
+mod boots;
 mod draft;
 mod file_names;
 mod injection_index;
@@ -13,10 +14,11 @@ use faultgate_corpus::feedback::Feedback;
 use faultgate_corpus::profile::Profile;
 use faultgate_corpus::record::Facts;
 use faultgate_corpus::scenario::{Configuration, Scenario};
-use faultgate_corpus::{Rng, Seed, VirtualTime};
+use faultgate_corpus::{Rng, VirtualTime};
 
 use crate::action::Action;
-use crate::setups::{setup_of, workloads};
+use crate::setups::setup_of;
+use boots::Boots;
 use draft::{Draft, DraftContext};
 use injection_index::{IndexedRun, InjectionIndex};
 pub use injection_point::key;
@@ -33,7 +35,7 @@ pub struct Guided<'a> {
     parents: Parents,
     /// The scenarios that added the most coverage, with how much.
     best: Vec<(usize, Scenario)>,
-    begun: usize,
+    boots: Boots,
 }
 
 impl<'a> Guided<'a> {
@@ -45,10 +47,10 @@ impl<'a> Guided<'a> {
             injections: InjectionIndex::default(),
             rng,
         };
-        Self { context, parents: Parents::default(), best: Vec::new(), begun: 0 }
+        Self { context, parents: Parents::default(), best: Vec::new(), boots: Boots::default() }
     }
 
-    /// `config` is asked for the configuration of a schedule that has no parent.
+    /// `config` is asked for the configuration of a new boot.
     pub fn next(&mut self, config: impl FnOnce(&mut Rng) -> Configuration) -> Scenario {
         let context = &mut self.context;
         if context.rng.chance(1, CHILD)
@@ -56,11 +58,8 @@ impl<'a> Guided<'a> {
         {
             return child;
         }
-        let (campaign, all) = (context.campaign, workloads(context.campaign));
-        let (seed, config) = (Seed(context.rng.next_u64()), config(&mut context.rng));
-        let workload = all[self.begun % all.len()].clone();
-        let mut scenario = Scenario { workload, ..Scenario::new(seed, config, Vec::new()) };
-        self.begun += 1;
+        let campaign = context.campaign;
+        let mut scenario = self.boots.next(campaign, config, &mut context.rng);
         let base = (setup_of(campaign, &scenario), campaign.workload_of(&scenario).duration);
         scenario.steps = Draft::new(context, base, (Vec::new(), VirtualTime::ZERO)).fill();
         scenario
