@@ -92,9 +92,7 @@ impl CampaignRunner<'_> {
                 continue;
             };
             summary.findings += usize::from(self.blocks(scenario, facts));
-            for (invariant, broken) in facts.breaks() {
-                let signature =
-                    Signature { invariant: invariant.into(), symptom: broken.symptom.clone() };
+            for signature in facts.breaks().map(Signature::of) {
                 let blocks = counts_as_finding((campaign, policy), (scenario, facts), &signature);
                 if !summary.breaks.iter().any(|it| it.signature == signature && it.blocks == blocks)
                 {

@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use faultgate_corpus::entry::Signature;
 use faultgate_corpus::fault::FaultKind;
 use faultgate_corpus::record::Facts;
 
 #[derive(Default)]
 pub struct Rediscoveries {
-    /// Each invariant that has broken, with the symptom.
-    failures: BTreeSet<(String, String)>,
+    failures: BTreeSet<Signature>,
     /// For each kind, how many runs it has fired in, and how many of those were rediscoveries.
     counts: BTreeMap<FaultKind, (u32, u32)>,
 }
@@ -19,7 +19,7 @@ pub struct Rediscoveries {
 impl Rediscoveries {
     pub fn add_run(&mut self, facts: &Facts) {
         let before = self.failures.len();
-        self.failures.extend(facts.breaks().map(|(name, it)| (name.into(), it.symptom.clone())));
+        self.failures.extend(facts.breaks().map(Signature::of));
         let is_rediscovery = facts.breaks().next().is_some() && self.failures.len() == before;
         for kind in BTreeSet::from_iter(facts.fired.iter().map(|fired| fired.kind)) {
             let (runs, rediscoveries) = self.counts.entry(kind).or_default();
