@@ -10,8 +10,8 @@ use faultgate_report::{CliError, Exit, complain};
 #[cfg(feature = "service")]
 use crate::commands::service;
 use crate::commands::{
-    check, ci, completions, config, corpus, doctor, exec, explain, fetch, guest, init, keygen,
-    lock, log, merge, replay, report, run, shrink, verify, worker,
+    check, ci, completions, config, corpus, doctor, exec, explain, extract, fetch, guest, init,
+    keygen, lock, log, merge, replay, report, run, shrink, verify, worker,
 };
 
 /// A release gate for distributed systems.
@@ -46,6 +46,8 @@ enum Command {
     Replay(replay::Args),
     /// Write a bundle's report, as one HTML file
     Report(report::Args),
+    /// Write files for a bundle's scenarios, by default for all that failed
+    Extract(extract::Args),
     /// Show when a scenario's break became inevitable, how a passing run differs, and what the disks lost
     Explain(explain::Args),
     /// Cut a scenario down to what its break needs
@@ -105,6 +107,7 @@ impl Command {
             )),
             Self::Replay(args) => replay::run(args, json).map(|answer| answer.print(json)),
             Self::Report(args) => report::run(&args).map(|answer| answer.print(json)),
+            Self::Extract(args) => extract::run(&args).map(|answer| answer.print(json)),
             Self::Completions(args) => completions::run(&args, Cli::command()),
             Self::Explain(args) => explain::run(&args).map(|answer| answer.print(json)),
             Self::Shrink(args) => shrink::run(args, json),

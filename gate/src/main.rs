@@ -1,6 +1,7 @@
 //! The `faultgate` command. It parses options, calls the libraries and prints their answers.
 
 mod arguments;
+mod bundle;
 mod cli;
 mod commands;
 mod scenario;

@@ -38,6 +38,39 @@ fn a_report_comes_again_from_its_bundle_and_a_replay_stops_where_it_is_told() {
 }
 
 #[test]
+fn every_scenario_that_broke_can_be_taken_out_of_its_bundle_and_replayed() {
+    let project = Project::with_programs(KV);
+    let ran = project.run("--set sync=false --profile blackouts --shrink 0 --estimate 4 --cover 0");
+    ran.exits(1);
+    let all = project.faultgate("extract faultgate-out --json").exits(0).json()["scenarios"].take();
+    let all = all.as_array().unwrap();
+    let records = project.read("faultgate-out/records.jsonl");
+    let broke =
+        |line: &&str| line.contains(r#""phase":"estimate""#) && line.contains(r#""broken""#);
+    assert_eq!(all.len(), records.lines().filter(broke).count());
+    let has_no_file = |it: &&serde_json::Value| {
+        let slot = Path::new(it["file"].as_str().unwrap()).file_stem().unwrap();
+        !project.path("faultgate-out/scenarios").join(slot).exists()
+    };
+    let other = all.iter().find(has_no_file).expect("a break that is no example");
+    let replay = format!("replay --json {}", other["file"].as_str().unwrap());
+    let replayed = project.faultgate(&replay).exits(1).json();
+    assert_eq!((&replayed["reproduced"], &replayed["broken"]), (&true.into(), &other["broken"]));
+
+    project.faultgate("extract faultgate-out").exits(2).says("extracted exists");
+    project.faultgate("extract faultgate-out --out faultgate-out/more").exits(2).says("inside");
+    project.faultgate("extract faultgate-out estimate-9 --out one").exits(2).says("`estimate-9`");
+    project.faultgate("extract faultgate-out estimate-3 --out one").exits(0);
+    assert_eq!(fs::read_dir(project.path("one")).unwrap().count(), 1);
+    project.write("faultgate-out/records.jsonl", "");
+    project
+        .faultgate("extract faultgate-out --out none")
+        .exits(1)
+        .says("records.jsonl was changed");
+    assert!(!project.path("none").exists());
+}
+
+#[test]
 fn each_target_has_a_suite_that_joins_a_corpus_once() {
     let (project, root) = (Project::new(""), Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     for name in faultgate_targets::names() {

@@ -8,6 +8,7 @@ pub mod corpus;
 pub mod doctor;
 pub mod exec;
 pub mod explain;
+pub mod extract;
 pub mod fetch;
 pub mod guest;
 pub mod init;

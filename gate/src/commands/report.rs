@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use faultgate_attest::{Role, TrustedKey};
 use faultgate_corpus::bundle::REPORT_DATA;
-use faultgate_evidence::bundle::{self, LIMITS};
-use faultgate_evidence::{Auditor, Keys, Verified, archive, verify};
+use faultgate_evidence::bundle::LIMITS;
+use faultgate_evidence::{Verified, archive};
 use faultgate_report::{Answer, Bundle, CliError, report_page};
 use serde_json::json;
+
+use crate::bundle::{read_whole, require_outside};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,13 +23,7 @@ pub struct Args {
 
 pub fn run(Args { bundle, out }: &Args) -> Result<Answer, CliError> {
     let cannot = |error| CliError::bad_input(format!("{}: {error}", out.display()));
-    let folder = std::path::absolute(out).and_then(|it| it.with_file_name("").canonicalize());
-    let folder = folder.map_err(cannot)?;
-    if bundle.canonicalize().is_ok_and(|bundle| folder.starts_with(bundle)) {
-        return Err(CliError::bad_input(
-            "--out is inside the bundle, which that would make invalid",
-        ));
-    }
+    require_outside(bundle, out)?;
     let opened = archive::open(bundle, LIMITS)?.map_err(|why| vec![why]);
     let (html, verdict) = match opened.and_then(|it| made_of(&it.dir)) {
         Ok(both) => both,
@@ -44,11 +39,10 @@ pub fn run(Args { bundle, out }: &Args) -> Result<Answer, CliError> {
 
 /// The page and the verdict, or why the bundle is not whole.
 fn made_of(dir: &Path) -> Result<(String, String), Vec<String>> {
-    let key = bundle::claimed_signer(dir).map_err(|why| vec![why])?;
-    let keys = Keys::only(vec![TrustedKey::new("its own key", key.clone(), [Role::Gate])]);
+    let (verified, key) = read_whole(dir)?;
     let Verified {
         predicate, subjects, policy, decision, campaign, plan, results, context, ..
-    } = &verify(dir, Auditor { keys: &keys, trusted_log: None })?;
+    } = &verified;
     let wanted =
         predicate.files.keys().filter(|it| *it == REPORT_DATA || it.starts_with("scenarios/"));
     let read = |name: &String| match fs::read_to_string(dir.join(name)) {
