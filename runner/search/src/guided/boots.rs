@@ -1,5 +1,5 @@
 //! The boots of new scenarios. Several in a row share one, so that all but the first can start from
-//! a snapshot. On a large system the boot is half of a scenario's time.
+//! a snapshot. On a large system the boot can be half of a scenario's time.
 
 use faultgate_corpus::campaign::Campaign;
 use faultgate_corpus::scenario::{Configuration, Scenario};
