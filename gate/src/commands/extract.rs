@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use faultgate_corpus::record::{Phase, Record};
+use faultgate_corpus::record::{Phase, Record, Slot};
 use faultgate_corpus::scenario_file::{Expected, SCENARIO_VERSION, ScenarioFile};
 use faultgate_evidence::bundle::LIMITS;
 use faultgate_evidence::{Verified, archive};
@@ -39,11 +39,11 @@ pub fn run(Args { bundle, scenarios, out }: &Args) -> Result<Answer, CliError> {
     }
     fs::create_dir(out).map_err(|why| CliError::bad_input(format!("{}: {why}", out.display())))?;
     let (mut written, mut lines) = (Vec::new(), Vec::new());
-    for record @ Record { slot, facts, .. } in records {
+    for Record { slot, facts, .. } in records {
         let path = out.join(format!("{slot}.toml"));
-        write_new(&path, &file_of(&verified, record).to_toml())?;
-        let mut broken: Vec<_> = facts.breaks().map(|(name, _)| name).collect();
-        broken.dedup();
+        let expected = Expected::of(facts, verified.predicate.fingerprint.clone());
+        let broken = expected.broken.clone();
+        write_new(&path, &file_of(&verified, *slot, expected).to_toml())?;
         let result = match facts.doubt() {
             _ if !broken.is_empty() => format!("breaks {}", broken.join(", ")),
             Some(_) => "is inconclusive".into(),
@@ -76,13 +76,13 @@ fn picked<'a>(records: &'a [Record], names: &[String]) -> Result<Vec<&'a Record>
     Ok(records.iter().filter(is_wanted).collect())
 }
 
-fn file_of(verified: &Verified, record: &Record) -> ScenarioFile {
-    let Verified { campaign, plan, results, predicate, subjects, .. } = verified;
-    let scenario = results.scenario(plan, record.slot).expect("a whole bundle plans its records");
+fn file_of(verified: &Verified, slot: Slot, expected: Expected) -> ScenarioFile {
+    let Verified { campaign, plan, results, subjects, .. } = verified;
+    let scenario = results.scenario(plan, slot).expect("a whole bundle plans its records");
     ScenarioFile {
         version: SCENARIO_VERSION,
         scenario: scenario.clone(),
-        expected: Some(Expected::of(&record.facts, predicate.fingerprint.clone())),
+        expected: Some(expected),
         subjects: subjects.clone(),
         campaign: campaign.clone(),
     }
